@@ -1,0 +1,105 @@
+"""Every subcommand and its arguments, declared once for `etlsched` and `airflow etlsched`. Nothing heavy is imported."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import Namespace
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from ..core.errors import InputError
+
+POLICY_HELP = "default, airflow, airflow-upstream, airflow-absolute or mcmsp"
+
+Argument = tuple[str, dict[str, Any]]
+
+
+class Command(NamedTuple):
+    name: str
+    module: str
+    help: str
+    arguments: tuple[Argument, ...]
+
+
+def _argument(flag: str, help: str, **options: Any) -> Argument:
+    return flag, {"help": help, **options}
+
+
+_SCENARIO = _argument("scenario", "a scenario file, in JSON or YAML", metavar="SCENARIO")
+_POLICY = _argument("--policy", POLICY_HELP, default="default", metavar="NAME")
+_JSON = _argument("--json", "print JSON", action="store_true")
+_HTML = _argument("--html", "write a before-and-after report", metavar="FILE")
+_SINCE = _argument("--since", "how far back to read, as a duration or a date (default: 14d)", default="14d")
+
+COMMANDS = (
+    Command(
+        "simulate",
+        "simulate",
+        "Play a scenario under one policy",
+        (_SCENARIO, _POLICY, _argument("--schedule", "write every task's pool, start and end", metavar="OUT.json"), _JSON),
+    ),
+    Command(
+        "compare",
+        "compare",
+        "Play a scenario under several policies, side by side",
+        (_SCENARIO, _argument("--policy", f"repeat to choose: {POLICY_HELP}", action="append", metavar="NAME"), _HTML, _JSON),
+    ),
+    Command(
+        "inspect",
+        "inspect",
+        "Show a DAG's ranks, critical path, subflows, strata and EROT",
+        (
+            _argument("source", "a scenario file, or the id of a DAG in Airflow", metavar="SCENARIO|DAG"),
+            _argument("dag", "which of the scenario's DAGs (default: all)", nargs="?", metavar="DAG"),
+            _JSON,
+        ),
+    ),
+    Command(
+        "estimates",
+        "estimates",
+        "Show each task's estimate, its source and its recent error",
+        (_argument("dag", "default: all DAGs", nargs="?", metavar="DAG"), _JSON),
+    ),
+    Command(
+        "export",
+        "export",
+        "Write Airflow's history as a scenario",
+        (
+            _argument("--out", "the file to write, as JSON", required=True, metavar="FILE"),
+            _SINCE,
+            _argument("--anonymize", "replace every name", action="store_true"),
+        ),
+    ),
+    Command(
+        "replay",
+        "replay",
+        "Show what etlsched would have made of Airflow's history",
+        (
+            _argument("scenario", "an exported history (default: read Airflow's database)", nargs="?", metavar="FILE"),
+            _SINCE,
+            _POLICY,
+            _argument("--pool", "what if a pool had this size; may be repeated", action="append", metavar="NAME=SLOTS"),
+            _argument("--parallelism", "what if there were this many workers", type=int, metavar="N"),
+            _HTML,
+            _JSON,
+        ),
+    ),
+)
+
+
+def run(command: Command, args: Namespace) -> int:
+    try:
+        status = import_module(f"{__package__}.{command.module}").main(args)
+        sys.stdout.flush()
+        return int(status or 0)
+    except InputError as problem:
+        from ..report.wording import printable
+
+        print(f"etlsched: {printable(problem)}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
+        return 0

@@ -1,0 +1,52 @@
+"""`etlsched estimates`"""
+
+from __future__ import annotations
+
+import math
+from argparse import Namespace
+from dataclasses import asdict
+from typing import Any
+
+from ..report.terminal import print_table
+from ..report.wording import duration
+from .connect import airflow_session
+from .output import print_json
+
+Z_80 = 1.2816
+
+
+def main(args: Namespace) -> None:
+    found: list[dict[str, Any]] = []
+    with airflow_session() as session:
+        from ..plugin.knowledge import Knowledge
+
+        knowledge = Knowledge(session)
+        for blueprint in knowledge.blueprints(args.dag):
+            dag = knowledge.estimator.dag(blueprint)
+            for task_id, by_pool in knowledge.estimator.estimates(blueprint).items():
+                task = dag.by_id[task_id]
+                counts = {"instances": task.instances, "rows_in": task.rows_in, "rows_out": task.rows_out}
+                for pool, estimate in by_pool.items():
+                    found.append({"dag_id": dag.dag_id, "task_id": task_id, "pool": pool} | asdict(estimate) | counts)
+    if args.json:
+        print_json(found)
+    elif not found:
+        print("Airflow has no DAGs.")
+    else:
+        header = ["DAG", "task", "pool", "estimate", "80% range", "source", "runs", "recent error", "times a run"]
+        print_table(header, map(_row, found), left=(0, 1, 2, 5))
+
+
+def _row(row: dict[str, Any]) -> list[object]:
+    factor = math.exp(Z_80 * row["spread"])
+    return [
+        row["dag_id"],
+        row["task_id"],
+        row["pool"],
+        duration(row["seconds"]),
+        f"{duration(row['seconds'] / factor)} to {duration(row['seconds'] * factor)}",
+        row["source"],
+        row["runs"] or "",
+        "" if row["recent_error"] is None else f"{row['recent_error']:.0%}",
+        f"{row['instances']:.3g}",
+    ]

@@ -1,0 +1,1 @@
+"""Scheduling itself: no Airflow, no clock, no I/O."""

@@ -1,0 +1,189 @@
+"""One pool's share of a plan: what is left of it now, and who has been promised its slots next.
+
+Most decisions never need a reservation's time, so it is worked out only once a later job could get in its way.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from .pool import Pool
+from .profile import SlotProfile
+from .runs import Job
+from .state import State
+from .tune import T
+
+if TYPE_CHECKING:
+    from .policies import Policy
+
+PADDING_PER_OVERRUN = T("pad", 4.0)
+MAX_PADDING = 20.0
+STUCK_AFTER = 1800.0  # seconds, and also STUCK_OVERRUN times the estimate
+STUCK_OVERRUN = 12.0
+
+
+class Reservation(NamedTuple):
+    job: Job
+    pool: str
+    start: float
+    end: float
+
+
+class Booking:
+    __slots__ = (
+        "_cautious",
+        "_known",
+        "_padding",
+        "_profile",
+        "_promised",
+        "_releases",
+        "_started",
+        "_state",
+        "_timed",
+        "_waits",
+        "free",
+        "pool",
+        "promises_left",
+        "queued_work",
+        "refusals_left",
+        "windows",
+    )
+
+    _releases: Iterator[tuple[float, Job]]  # these are set with the profile
+    _known: float
+    _padding: float
+    _timed: list[tuple[float, float, Job]]
+
+    def __init__(self, pool: Pool, state: State, policy: Policy) -> None:
+        self.pool = pool
+        self.free = pool.free
+        self.promises_left = policy.reservations
+        self.refusals_left = policy.lookahead
+        self.queued_work = 0.0  # slot-seconds of the jobs so far that wait for this pool
+        self.windows: dict[int, float] = {}  # by width: no longer job than this can start now
+        self._state = state
+        self._cautious = policy.cautious
+        self._started: list[tuple[float, int]] = []
+        self._promised: list[tuple[Job, float]] = []  # and not yet timed
+        self._waits: dict[int, float] = {}
+        self._profile: SlotProfile | None = None
+
+    @property
+    def has_reservations(self) -> bool:
+        return self._profile is not None and bool(self._timed)
+
+    def is_held(self) -> bool:
+        """Some promise has a time. One that needs a sensor's slots, say, never gets one and holds nothing."""
+        while self._promised and not self.has_reservations:
+            self._time_next_promise(self._profile or self._draw_profile())
+        return self.has_reservations
+
+    def fits(self, slots: int, seconds: float) -> bool:
+        """A job can start now without delaying a reservation."""
+        if slots > self.free or seconds > self.windows.get(slots, math.inf):
+            return False
+        profile = self._profile
+        if profile is None:
+            if not self._promised:
+                return True
+            profile = self._draw_profile()
+        while True:
+            if self._timed:
+                window = self.windows[slots] = profile.window(slots) / self._padding
+                if seconds > window or not window:
+                    return False
+            if not self._promised:
+                return True
+            self._time_next_promise(profile)
+
+    def start(self, job: Job, seconds: float) -> None:
+        self.free -= job.slots
+        if self._profile is None:
+            if not job.task.polls:
+                self._started.append((seconds, job.slots))
+        else:
+            self._profile.take(0.0, seconds, job.slots)
+            self._waits = {}
+
+    def promise(self, job: Job, seconds: float) -> None:
+        self.promises_left -= 1
+        self._promised.append((job, seconds))
+
+    def earliest(self, slots: int, seconds: float) -> float:
+        """Seconds until there is room behind all reservations; infinity if that cannot be foreseen."""
+        profile = self._profile or self._draw_profile()
+        while self._promised:
+            self._time_next_promise(profile)
+        self._look_ahead(profile, slots)
+        return profile.earliest(slots, seconds)
+
+    def expected_wait(self, slots: int) -> float:
+        """A rough, cheap `earliest`: until enough jobs have ended, and then the queue so far has been served."""
+        wait = self._waits.get(slots)
+        if wait is None:
+            wait, free = 0.0, self.free
+            if free < slots:
+                for wait, job in self.pool.releases(self._state.now):  # noqa: B007
+                    free += job.slots
+                    if free >= slots:
+                        break
+                else:
+                    wait = math.inf
+                for seconds, width in self._started:
+                    if seconds < wait and width + self.free >= slots:
+                        wait = seconds
+            self._waits[slots] = wait
+        return wait + self.queued_work / (self.pool.capacity or 1)
+
+    def reservations(self) -> list[Reservation]:
+        if self._promised:
+            self.earliest(0, 0.0)
+        now, timed = self._state.now, self._timed if self._profile else ()
+        return [Reservation(job, self.pool.name, now + wait, now + wait + seconds) for wait, seconds, job in timed]
+
+    def _draw_profile(self) -> SlotProfile:
+        profile = self._profile = SlotProfile(self.free)
+        for seconds, slots in sorted(self._started):
+            profile.release(seconds, slots)
+        self._releases = self.pool.releases(self._state.now)
+        self._known = 0
+        self._timed = []
+        self._padding = 1 + PADDING_PER_OVERRUN * self._state.overrun if self._cautious else 1.0
+        return profile
+
+    def _look_ahead(self, profile: SlotProfile, slots: int) -> None:
+        """Add running jobs' ends to the profile until they cover all that is reserved, and `slots` more."""
+        if self._known >= slots:
+            return
+        now, last = self._state.now, math.inf
+        for left, job in self._releases:
+            profile.release(left, job.slots)
+            self._known += job.slots
+            # Padding by the worst overrun makes each wave of fillers shorter than the last, however wrong the
+            # estimates are, so they cannot push a reservation back for ever.
+            if now - job.since > self._padding * job.estimate and self._cautious:
+                self._padding = min((now - job.since) / (job.estimate or 1e-9), MAX_PADDING)
+            # Jobs that end together are added together: their order is arbitrary.
+            if left > last:
+                break
+            if self._known >= slots:
+                last = left
+
+    def _time_next_promise(self, profile: SlotProfile) -> None:
+        job, seconds = self._promised.pop(0)
+        slots = job.slots
+        if self._padding >= STUCK_OVERRUN and self._is_stuck():
+            return
+        self._look_ahead(profile, slots)
+        wait = profile.earliest(slots, seconds)
+        if wait < math.inf and not (self._padding >= STUCK_OVERRUN and self._is_stuck()):
+            profile.take(wait, seconds, slots)
+            self._known -= slots
+            self._timed.append((wait, seconds, job))
+
+    def _is_stuck(self) -> bool:
+        """Drained down to jobs far past their estimates, which may themselves be waiting for what we hold back."""
+        now = self._state.now
+        return all(now - job.since >= max(STUCK_AFTER, STUCK_OVERRUN * job.estimate) for _, job in self.pool.releases(now))

@@ -1,0 +1,47 @@
+"""The default order's lane: the jobs needed to finish a run, or to meet one of its deadlines."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from .queue import Lane
+from .runs import Run
+
+from .tune import T
+WORK_WEIGHT = T('k',3.0)  # of a goal's remaining work, against a job's slack inside it
+AT_RISK, STARVED, STARVED_BACKFILL, LIVE, BACKFILL = range(5)
+
+
+class Goal(Lane):
+    """A claim's score is minus the longest path from its job's start to the goal."""
+
+    __slots__ = ("alarm", "deadline", "own_seconds", "path", "span", "work")
+
+    def __init__(self, run: Run, tie_break: tuple[Any, ...]) -> None:
+        Lane.__init__(self, run, tie_break)
+        self.deadline = math.inf
+        self.work = 0.0  # seconds that its unstarted jobs would keep their pools full
+        self.own_seconds = 0.0  # their durations added up, without other runs' jobs
+        self.path = 0.0  # longest path left
+        self.span = 0.0  # time left if it never waits: its path, or longer under max_active_tasks
+        self.alarm = math.inf
+
+    @property
+    def size(self) -> float:
+        return WORK_WEIGHT * self.work + self.span
+
+    def measure(self, now: float) -> None:
+        ready = self.ready
+        path, seconds = 0.0, self.own_seconds
+        if ready:
+            one_class = ready[0][0] == ready[-1][0]
+            path = -(ready[0][1] if one_class else min(claim[1] for claim in ready))
+        for job, claim in self.running.items():
+            left = job.seconds_left(now)
+            seconds += left
+            through = left - claim[1] - job.task.shortest
+            if through > path:
+                path = through
+        capped = seconds / (self.run.dag.max_active_tasks or 1)
+        self.path, self.span = path, path if path > capped else capped

@@ -1,0 +1,90 @@
+"""When the present backlog will be done, and so which runs must not wait for shorter ones.
+
+Shortest-first leaves the longest runs to the end of a burst, where they finish alone on an idle cluster.
+"""
+
+from __future__ import annotations
+
+import math
+
+from .goals import Goal
+from .graph import Task
+from .state import State
+from .tune import T
+
+SPAN_MARGIN = T("be", 1.3)  # a run takes longer than its span: stages are uneven and estimates are off
+TOLERANCE = T("nt", 0.03)  # how much longer a busy spell may get so that short runs go first
+INFLOW_WEIGHT = 3.0
+
+
+class Resource:
+    """A pool, or a set of pools that some tasks may choose from."""
+
+    __slots__ = ("backlog", "slot_share", "worker_share")
+
+    def __init__(self, slots: float, workers: float) -> None:
+        self.slot_share = 1 / max(slots, 1)
+        self.worker_share = 1 / max(workers, 1)
+        self.backlog = 0.0  # seconds that it needs for the live work not yet started
+
+
+class Night:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self.resources: dict[tuple[str, ...] | str, Resource] = {}
+        self._distinct: list[Resource] = []
+        self.busy_since = state.now
+        self._end = state.now
+        self._longest: Goal | None = None
+        self._longest_end = -math.inf
+        self._last_arrival = -math.inf
+        self._arrivals = 0
+        self._mean_gap = math.inf
+        self._mean_work = 0.0
+
+    def add_resource(self, key: tuple[str, ...] | str, task: Task) -> Resource:
+        pools = tuple(sorted(task.costs))
+        if pools not in self.resources:
+            slots = sum(self._state.capacity.get(pool, 0) for pool in pools)
+            self.resources[pools] = Resource(slots, self._state.parallelism)
+            self._distinct.append(self.resources[pools])
+        resource = self.resources[key] = self.resources[pools]
+        return resource
+
+    def note_arrival(self, goal: Goal) -> None:
+        """Runs that arrive together count as one arrival: a burst is not a stream."""
+        gap = goal.run.arrival - self._last_arrival
+        if gap > 0:
+            self._last_arrival = goal.run.arrival
+            self._mean_gap = gap if self._mean_gap == math.inf else self._mean_gap + (gap - self._mean_gap) / 8
+        if gap >= 0:
+            self._arrivals += 1
+            self._mean_work += (goal.work - self._mean_work) / min(self._arrivals, 32)
+
+    def note_span(self, goal: Goal, end: float) -> None:
+        if end > self._longest_end:
+            self._longest, self._longest_end = goal, end
+
+    def forget(self, goal: Goal) -> None:
+        if goal is self._longest:
+            self._longest, self._longest_end = None, -math.inf
+
+    def update(self, now: float) -> None:
+        end = self._longest_end
+        for resource in self._distinct:
+            if now + resource.backlog > end:
+                end = now + resource.backlog
+        self._end = end + TOLERANCE * (end - self.busy_since)
+
+    def slack(self, goal: Goal, now: float) -> float:
+        """About how long the run can wait without making the night longer; 0 if it cannot."""
+        slack = self._end - now - SPAN_MARGIN * goal.span
+        if slack > 0.01 * goal.span:
+            return slack
+        if goal.span > goal.path:
+            # Hurrying a run that is held by max_active_tasks takes many slots, and gains nothing while work keeps
+            # arriving: then this backlog is not the end of the night.
+            inflow = self._mean_work / max(self._mean_gap, now - self._last_arrival, 1e-9)
+            if slack + INFLOW_WEIGHT * min(inflow, 1.0) * goal.span > 0.01 * goal.span:
+                return goal.span / 10
+        return 0.0

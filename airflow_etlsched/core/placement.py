@@ -1,0 +1,49 @@
+"""Where a job goes when its turn comes: a placement starts it, or has it wait for a pool."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from .plan import Plan
+from .runs import Job
+
+Placement = Callable[[Plan, Job], None]
+
+
+def own_pool(plan: Plan, job: Job) -> None:
+    """Stock Airflow: the pool that the DAG names, or nowhere."""
+    for pool, seconds in job.choices:
+        if pool == job.task.pool or len(job.choices) == 1:
+            plan.start_or_wait(job, plan.bookings[pool], seconds)
+
+
+def earliest_start(plan: Plan, job: Job) -> None:
+    """The paper's priority backfilling (PB): the first moment at which any pool has room."""
+    choices, bookings = job.choices, plan.bookings
+    pool, seconds = choices[0]
+    if len(choices) > 1:
+        pool, seconds = min(choices, key=lambda choice: bookings[choice[0]].earliest(job.slots, choice[1]))
+    plan.start_or_wait(job, bookings[pool], seconds)
+
+
+def soonest_finish(plan: Plan, job: Job) -> None:
+    """A slower pool only if the job ends sooner there than behind the jobs ahead of it in a faster one."""
+    choices, slots, bookings = job.choices, job.slots, plan.bookings
+    pool, best_seconds = choices[0]
+    best = bookings[pool]
+    if len(choices) > 1:
+        soonest = math.inf
+        for pool, seconds in choices:
+            if seconds >= soonest:
+                break
+            booking = bookings[pool]
+            if slots <= booking.free and pool in plan.open and booking.fits(slots, seconds):
+                plan.start(job, booking, seconds)
+                return
+            end = booking.expected_wait(slots) + seconds
+            if end < soonest:
+                soonest, best, best_seconds = end, booking, seconds
+        plan.wait(job, best, best_seconds)
+    else:
+        plan.start_or_wait(job, best, best_seconds)

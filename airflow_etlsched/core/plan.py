@@ -1,0 +1,96 @@
+"""A decision: the jobs to start and where, the reservations, and what they leave for the next job."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from .booking import Booking, Reservation
+from .runs import Job, Run
+from .sensors import would_crowd_its_target
+from .state import State, instance_limits
+
+if TYPE_CHECKING:
+    from .policies import Policy
+
+
+class _Bookings(dict[str, Booking]):
+    __slots__ = ("policy", "state")
+
+    policy: Policy
+    state: State
+
+    def __missing__(self, name: str) -> Booking:
+        booking = self[name] = Booking(self.state.pools[name], self.state, self.policy)
+        return booking
+
+
+class Plan:
+    """Never changes the state: Airflow may admit only a part of it."""
+
+    __slots__ = ("_instances", "_polling", "bookings", "free_workers", "gap_fills", "open", "policy", "run_load", "starts", "state")
+
+    def __init__(self, state: State, policy: Policy) -> None:
+        self.state = state
+        self.policy = policy
+        self.starts: dict[Job, tuple[str, float]] = {}  # pool and estimated seconds, in the order chosen
+        self.gap_fills: list[Job] = []  # the starts that pass a reservation
+        self.free_workers = state.free_workers
+        self.bookings = _Bookings()
+        self.bookings.state, self.bookings.policy = state, policy
+        self.open: dict[str, Booking] = {}  # the pools in which something may still start
+        for pool in state.wanted if state.free_workers > 0 else ():
+            if pool.free > 0 and pool.free >= min(pool.ready_widths):
+                self.open[pool.name] = self.bookings[pool.name] = Booking(pool, state, policy)
+        self.run_load: dict[Run, int] = {}  # starts and reservations
+        self._instances: dict[tuple[str, ...], int] = {}
+        self._polling = state.polling
+
+    def reservations(self) -> dict[Job, Reservation]:
+        return {held.job: held for booking in self.bookings.values() for held in booking.reservations()}
+
+    def run_is_full(self, run: Run) -> bool:
+        return run.running + self.run_load.get(run, 0) >= run.dag.max_active_tasks
+
+    def task_is_full(self, job: Job) -> bool:
+        active = self.state.active_instances
+        return any(active.get(key, 0) + self._instances.get(key, 0) >= limit for key, limit in instance_limits(job))
+
+    def sensor_must_wait(self, job: Job) -> bool:
+        policy = self.policy
+        return job.task.polls and policy.cautious and would_crowd_its_target(self.state, job, self._polling, policy.max_wait)
+
+    def start_or_wait(self, job: Job, booking: Booking, seconds: float) -> None:
+        if booking.pool.name in self.open and booking.fits(job.slots, seconds):
+            self.start(job, booking, seconds)
+        else:
+            self.wait(job, booking, seconds)
+
+    def start(self, job: Job, booking: Booking, seconds: float) -> None:
+        pool = booking.pool.name
+        self.starts[job] = (pool, seconds)
+        if booking.has_reservations:
+            self.gap_fills.append(job)
+        booking.start(job, seconds)
+        self.free_workers -= 1
+        if self.free_workers <= 0:
+            self.open.clear()
+        elif booking.free <= 0:
+            del self.open[pool]
+        if job.task.polls:
+            self._polling = {**self._polling, job: pool}
+        self._count(job)
+
+    def wait(self, job: Job, booking: Booking, seconds: float) -> None:
+        """The job waits for this pool, with a reservation if the policy has one left to give."""
+        if job.slots > booking.pool.capacity:
+            return
+        booking.queued_work += seconds * job.slots
+        if booking.promises_left > 0:
+            booking.promise(job, seconds)
+            self._count(job)
+
+    def _count(self, job: Job) -> None:
+        self.run_load[job.run] = self.run_load.get(job.run, 0) + 1
+        if job.task.restricted:
+            for key, _ in instance_limits(job):
+                self._instances[key] = self._instances.get(key, 0) + 1

@@ -1,0 +1,2 @@
+import os
+def T(k, d): return float(os.environ.get("T_"+k, d))

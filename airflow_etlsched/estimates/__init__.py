@@ -1,0 +1,1 @@
+"""From hints and history to durations."""

@@ -1,0 +1,171 @@
+"""From a blueprint, history and a run's row counts to the DAG that the scheduler plans with."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from copy import copy
+from dataclasses import dataclass, field
+from statistics import fmean, geometric_mean, median
+
+from ..core.graph import Dag, Task
+from . import series
+from .blueprint import Blueprint, Outline
+from .hints import MAX_SECONDS, Hints, PerPool
+from .memory import DagMemory, Memory, Observation, TaskMemory
+from .series import Line
+from .volumes import Counts, flow_rows
+
+UNKNOWN_COST = 60.0  # seconds, for a task about which nothing at all is known
+HINT_SPREAD = 0.4
+BORROWED_SPREAD = 1.0
+
+
+@dataclass(slots=True)
+class Estimate:
+    seconds: float
+    source: str
+    spread: float  # standard deviation of ln(actual / seconds)
+    runs: int = 0
+    recent_error: float | None = None
+
+
+Estimates = dict[str, dict[str, Estimate]]  # by task, then pool
+
+
+@dataclass(slots=True)
+class Estimator:
+    memory: Memory = field(default_factory=Memory)
+    # Pools that can stand in for each other, with their speeds.
+    interchangeable: list[dict[str, float]] = field(default_factory=list)
+
+    def dag(self, blueprint: Blueprint, known: Counts | None = None, adjust: Callable[[Task], None] | None = None) -> Dag:
+        learned = self._learned(blueprint)
+        flow = flow_rows(blueprint, known or Counts(), learned)
+        estimates = self.estimates(blueprint, flow)
+        tasks = []
+        for outline in blueprint.outlines:
+            task = copy(outline.task)
+            name = task.task_id
+            task.costs = {pool: estimate.seconds for pool, estimate in estimates[name].items()}
+            task.spread = min(estimate.spread for estimate in estimates[name].values())
+            task.rows_in, task.rows_out = flow.rows_in.get(name, 0.0), flow.rows_out.get(name, 0.0)
+            task.instances = count = _instances(outline, learned.get(name))
+            at_once = min(blueprint.max_active_tasks, task.max_active_per_run or math.inf, task.max_active_per_dag or math.inf)
+            task.rounds = count if outline.repeats or count < 1 else math.ceil(count / max(at_once, 1))
+            if adjust:
+                adjust(task)
+            tasks.append(task)
+        return Dag(blueprint.dag_id, tasks, blueprint.max_active_tasks)
+
+    def estimates(self, blueprint: Blueprint, flow: Counts | None = None) -> Estimates:
+        learned = self._learned(blueprint)
+        if flow is None:
+            flow = flow_rows(blueprint, Counts(), learned)
+        found: Estimates = {}
+        for outline in blueprint.outlines:
+            name = outline.task.task_id
+            rows = flow.rows_in.get(name)
+            if rows is not None:
+                rows /= max(_instances(outline, learned.get(name)), 1.0)
+            found[name] = self._own_estimates(outline, learned.get(name), rows)
+        if not all(found.values()):
+            self._borrow(blueprint, found)
+        return found
+
+    def learn(self, blueprint: Blueprint, observations: list[Observation], known: Counts) -> None:
+        """Learn from one finished run. Its row counts also tell the size of the tasks that reported none."""
+        memory = self.memory.dags.get(blueprint.dag_id) or DagMemory()
+        flow = flow_rows(blueprint, known, memory.tasks) if known else known
+        for seen in observations:
+            rows_in, rows_out = flow.rows_in.get(seen.task_id), known.rows_out.get(seen.task_id)
+            if seen.seconds:
+                seen.rows_in = rows_out if rows_in is None else rows_in
+                if rows_out is not None and seen.rows_in:
+                    seen.selectivity = rows_out / seen.rows_in
+        memory.learn(observations)
+        self.memory.put(blueprint.dag_id, memory)
+
+    def _learned(self, blueprint: Blueprint) -> Mapping[str, TaskMemory]:
+        memory = self.memory.dags.get(blueprint.dag_id)
+        return memory.tasks if memory else {}
+
+    def _speeds(self, outline: Outline) -> dict[str, float]:
+        """The pools that the task may use, with their speeds against its own. A mapping in its hints decides alone."""
+        for hint in (outline.hints.cost, outline.hints.cost_per_row):
+            if isinstance(hint, dict):
+                return dict.fromkeys(hint, 1.0)
+        if outline.speeds:
+            return outline.speeds
+        home = outline.task.pool
+        group = next((group for group in self.interchangeable if home in group), {home: 1.0})
+        return {pool: speed / group[home] for pool, speed in group.items()}
+
+    def _own_estimates(self, outline: Outline, past: TaskMemory | None, rows: float | None) -> dict[str, Estimate]:
+        """Empty if the task has neither hints nor history."""
+        if outline.instant:
+            return {outline.task.pool: Estimate(0.0, "needs no worker", 0.0)}
+        hints, speeds = outline.hints, self._speeds(outline)
+        hinted = hints.cost is not None or (hints.cost_per_row is not None and rows is not None)
+        lines = {pool: _hinted_line(hints, pool, speed) if hinted else Line(1 / speed, 0.0) for pool, speed in speeds.items()}
+        prior = {pool: min(line.setup + line.rate * (rows or 0.0), MAX_SECONDS) for pool, line in lines.items()}
+        seen: dict[str, Estimate] = {}
+        for pool, samples in past.durations.items() if past else ():
+            seconds = min(series.predict(samples, rows, lines.get(pool) if hinted else None), MAX_SECONDS)
+            source = "history, by rows" if rows is not None and series.fit(samples) else "history"
+            seen[pool] = Estimate(seconds, source, series.spread(samples), len(samples), series.recent_error(samples))
+        if not seen:
+            return {pool: Estimate(seconds, "hint", HINT_SPREAD) for pool, seconds in prior.items()} if hinted else {}
+        # In a pool where it has not run, it is as much slower or faster than expected as it was elsewhere.
+        usual = fmean(prior.values())
+        surprise = geometric_mean(
+            [estimate.seconds / max(prior.get(pool, usual), series.FLOOR) for pool, estimate in seen.items()]
+        )
+        return {
+            pool: seen.get(pool) or Estimate(max(seconds, series.FLOOR) * surprise, "history in another pool", HINT_SPREAD)
+            for pool, seconds in prior.items()
+        }
+
+    def _borrow(self, blueprint: Blueprint, found: Estimates) -> None:
+        lenders: dict[object, list[float]] = defaultdict(list)
+        for outline in blueprint.outlines:
+            if (own := found[outline.task.task_id]) and not outline.instant:
+                for kin in _kinship(outline).values():
+                    lenders[kin].append(fmean(estimate.seconds for estimate in own.values()))
+        usual = {kin: median(values) for kin, values in lenders.items()}
+        anywhere = {operator: self.memory.usual_seconds(operator) for operator in {"", *(o.operator for o in blueprint.outlines)}}
+        for outline in blueprint.outlines:
+            if not found[outline.task.task_id]:
+                kin = _kinship(outline)
+                sources = {
+                    "siblings": usual.get(kin["siblings"]),
+                    "operator in this DAG": usual.get(kin["operator"]),
+                    "operator": anywhere[outline.operator] if outline.operator else None,
+                    "DAG": usual.get(kin["DAG"]),
+                    "all DAGs": anywhere[""],
+                }
+                source, seconds = next(((s, v) for s, v in sources.items() if v is not None), ("default", UNKNOWN_COST))
+                found[outline.task.task_id] = {
+                    pool: Estimate(seconds / speed, source, BORROWED_SPREAD) for pool, speed in self._speeds(outline).items()
+                }
+
+
+def _kinship(outline: Outline) -> dict[str, object]:
+    return {"siblings": (outline.operator, frozenset(outline.task.upstream)), "operator": outline.operator, "DAG": None}
+
+
+def _instances(outline: Outline, past: TaskMemory | None) -> float:
+    if outline.width is not None:
+        return float(outline.width)
+    return past.usual_count if past and past.counts else 1.0
+
+
+def _hinted_line(hints: Hints, pool: str, speed: float) -> Line:
+    return Line(_in_pool(hints.cost, pool) / speed, _in_pool(hints.cost_per_row, pool) / speed)
+
+
+def _in_pool(value: PerPool | None, pool: str) -> float:
+    if isinstance(value, dict):
+        return value.get(pool, max(value.values()))
+    return value or 0.0

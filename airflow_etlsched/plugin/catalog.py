@@ -1,0 +1,85 @@
+"""DAG versions from the database, each read once."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from airflow.models.dag_version import DagVersion
+from airflow.models.serialized_dag import SerializedDagModel
+from sqlalchemy import select
+from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.orm import Session
+
+from .dags import AirflowDag, read_dag, report_once
+
+KEEP_UNUSED = 3600.0  # seconds
+CHUNK = 500  # values in one IN list
+
+log = logging.getLogger(__name__)
+
+
+def chunks(values: list[Any], size: int = CHUNK) -> Iterator[list[Any]]:
+    return (values[first : first + size] for first in range(0, len(values), size))
+
+
+@dataclass(slots=True)
+class _Entry:
+    dag: AirflowDag | None
+    dag_hash: str | None
+    used: float
+
+
+class Catalog:
+    def __init__(self) -> None:
+        self._versions: dict[Any, _Entry] = {}
+        self._latest: dict[str, Any] = {}
+
+    def version(self, session: Session, version_id: Any) -> AirflowDag | None:
+        """None if the version is gone or cannot be read."""
+        entry = self._versions.get(version_id)
+        if entry is None:
+            entry = self._versions[version_id] = self._read(session, version_id)
+        entry.used = time.monotonic()
+        return entry.dag
+
+    def latest(self, session: Session, dag_id: str) -> AirflowDag | None:
+        if dag_id not in self._latest:
+            newest_first = select(DagVersion.id).order_by(DagVersion.version_number.desc())
+            self._latest[dag_id] = session.scalar(newest_first.where(DagVersion.dag_id == dag_id).limit(1))
+        return self.version(session, self._latest[dag_id]) if self._latest[dag_id] else None
+
+    def forget_stale(self, session: Session) -> None:
+        """Airflow rewrites a version in place while no task has used it."""
+        self._latest = {}
+        oldest = time.monotonic() - KEEP_UNUSED
+        hashes: dict[Any, str] = {}
+        for ids in chunks(list(self._versions)):
+            query = select(SerializedDagModel.dag_version_id, SerializedDagModel.dag_hash)
+            hashes.update(session.execute(query.where(SerializedDagModel.dag_version_id.in_(ids))).tuples().all())
+        self._versions = {
+            version_id: entry
+            for version_id, entry in self._versions.items()
+            if entry.used > oldest and entry.dag_hash == hashes.get(version_id)
+        }
+
+    @staticmethod
+    def _read(session: Session, version_id: Any) -> _Entry:
+        model = session.scalar(select(SerializedDagModel).where(SerializedDagModel.dag_version_id == version_id))
+        if model is None:
+            return _Entry(None, None, 0.0)
+        entry = _Entry(None, model.dag_hash, 0.0)
+        try:
+            model.load_op_links = False
+            entry.dag = read_dag(model.dag)
+            for problem in entry.dag.problems:
+                report_once(problem)
+        except SQLAlchemyError:
+            raise
+        except Exception:
+            log.exception("etlsched: cannot read DAG %r, so it keeps stock ordering", model.dag_id)
+        session.expunge(model)
+        return entry

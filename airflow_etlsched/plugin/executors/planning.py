@@ -1,0 +1,54 @@
+"""The mix-in. It never changes how an executor runs a task, only which tasks Airflow hands it."""
+
+from __future__ import annotations
+
+import logging
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from airflow.executors.base_executor import BaseExecutor
+
+if TYPE_CHECKING:
+    from ..control import Control
+
+log = logging.getLogger(__name__)
+
+
+class Planning(BaseExecutor):
+    @cached_property
+    def _control(self) -> Control | None:
+        # Imported here: workers and the API server load executor classes too, and never plan.
+        try:
+            from ..compat import unsupported
+
+            if problem := unsupported():
+                log.error("etlsched: %s; stock ordering applies", problem)
+                return None
+            from ..control import shared_control
+
+            return shared_control()
+        except Exception:
+            log.exception("etlsched: could not start; stock ordering applies")
+            return None
+
+    @property
+    def slots_available(self) -> int:
+        if self._control:
+            from ..gate import executors_at_planning_point
+
+            try:
+                if executors := executors_at_planning_point():
+                    self._control.before_admission(executors)
+            except Exception:
+                log.exception("etlsched: stock ordering for this loop")
+        return int(super().slots_available)
+
+    def queue_workload(self, workload: Any, session: Any) -> None:
+        super().queue_workload(workload, session)
+        if self._control and (task_instance := getattr(workload, "ti", None)):
+            self._control.on_queued(task_instance.id)
+
+    def heartbeat(self) -> None:
+        super().heartbeat()
+        if self._control:
+            self._control.after_loop(self)

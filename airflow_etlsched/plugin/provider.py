@@ -1,0 +1,36 @@
+"""What Airflow discovers on installation. It runs before configuration is read, so it imports nothing."""
+
+from __future__ import annotations
+
+from typing import Any
+
+# name: (type, default, description)
+OPTIONS = {
+    "mode": ("string", "on", "``on`` schedules. ``shadow`` only records how it would differ. ``off`` does nothing."),
+    "policy": ("string", "default", "The scheduling policy; ``etlsched compare --help`` lists them."),
+    "max_wait": ("string", "2h", "A run that has had work ready and none running for this long goes next."),
+    "pools": ("string", "", "Comma-separated pools to manage; the rest keep stock ordering. Empty means all."),
+    "interchangeable_pools": (
+        "string",
+        "",
+        'JSON: pools that can run each other\'s tasks, as ``{"fast": {"speed": 2, "queue": "big"}, "slow": {}}``, '
+        "or a list of such groups.",
+    ),
+    "time_budget": ("string", "2s", "If planning takes longer than this, stock ordering takes over for a while."),
+    "stalled_after": ("string", "2m", "No task is moved to a pool whose queued tasks have not started for this long."),
+}
+
+
+def get_provider_info() -> dict[str, Any]:
+    options = {
+        name: {"description": text, "version_added": "0.1.0", "type": kind, "example": None, "default": default}
+        for name, (kind, default, text) in OPTIONS.items()
+    }
+    return {
+        "package-name": "airflow-etlsched",
+        "name": "etlsched",
+        "description": "Duration-aware scheduling: DAG runs finish sooner on the same workers.",
+        "config": {"etlsched": {"description": "Settings of the airflow_etlsched executors.", "options": options}},
+        "cli": ["airflow_etlsched.cli.mount.airflow_commands"],
+        "plugins": [{"name": "etlsched", "plugin-class": "airflow_etlsched.plugin.registration.EtlschedPlugin"}],
+    }

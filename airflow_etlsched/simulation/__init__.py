@@ -1,0 +1,1 @@
+"""Scenarios, and the event loop that plays them through the core."""

@@ -1,0 +1,265 @@
+"""The event loop: arrivals and finishes go into the state, and `decide` says what starts."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from heapq import heappop, heappush
+from itertools import count
+from typing import Any
+
+from msgspec import Struct
+
+from ..core.decide import decide
+from ..core.errors import InputError
+from ..core.graph import Task, fastest_first
+from ..core.plan import Plan
+from ..core.policies import Policy
+from ..core.runs import RUNNING, Job, Need, Run, RunKey
+from ..core.state import State
+from .learning import Beliefs
+from .scenario import Arrival, Scenario
+
+SENSOR_TIMEOUT = 7 * 86400.0  # Airflow's default
+_DONE = -1
+
+
+class Row(Struct, gc=False):
+    """One line of a schedule."""
+
+    dag_id: str
+    run_id: str
+    task_id: str
+    pool: str
+    start: float
+    end: float
+    slots: int
+
+
+@dataclass(slots=True)
+class Outcome:
+    policy: str
+    rows: list[Row] = field(default_factory=list)
+    ends: dict[RunKey, float] = field(default_factory=dict)
+    deadlines: int = 0
+    deadlines_met: int = 0
+    gap_fills: int = 0
+    moves: int = 0
+
+
+class _Progress:
+    """What the simulator knows of a run and the policy does not."""
+
+    __slots__ = ("arrival", "blockers", "factors", "instances_left", "unfinished")
+
+    def __init__(self, arrival: Arrival) -> None:
+        self.arrival = arrival
+        self.blockers = [len(task.parents) for task in arrival.dag.tasks]  # by task; _DONE once it has finished
+        self.unfinished = len(self.blockers)
+        self.factors: dict[str, float] = arrival.spec.duration_factor or {}  # by job name
+        self.instances_left: dict[Task, int] = {}
+
+
+class Simulation:
+    def __init__(self, scenario: Scenario, policy: Policy, observe: Callable[[Plan], None] | None = None) -> None:
+        self.scenario = scenario
+        self.policy = policy
+        self.state = State(scenario.pools, scenario.parallelism)
+        self.outcome = Outcome(policy.name)
+        self._observe = observe
+        self._beliefs = Beliefs(scenario.pools) if scenario.learn and policy.uses_estimates else None
+        self._events: list[tuple[float, int, Callable[[Any], None], Any]] = []
+        self._numbers = count()
+        self._progress: dict[Run, _Progress] = {}
+        self._active_runs: dict[str, int] = defaultdict(int)  # only of DAGs with max_active_runs
+        self._queued_runs: dict[str, deque[Arrival]] = defaultdict(deque)
+        self._polling: dict[Job, tuple[Row, float]] = {}  # started, with their targets unfinished
+
+    def play(self) -> Outcome:
+        state, events, policy = self.state, self._events, self.policy
+        arrivals = sorted(self.scenario.arrivals.values(), key=lambda arrival: (arrival.time, arrival.key), reverse=True)
+        while arrivals or events or self._time_out_a_sensor():
+            now = events[0][0] if events else math.inf
+            if arrivals and arrivals[-1].time < now:
+                now = arrivals[-1].time
+            state.now = now
+            while arrivals and arrivals[-1].time <= now:
+                self._arrive(arrivals.pop())
+            while events and events[0][0] <= now:
+                _, _, handle, subject = heappop(events)
+                handle(subject)
+            if state.wanted:
+                plan = decide(state, policy)
+                if self._observe:
+                    self._observe(plan)
+                self.outcome.gap_fills += len(plan.gap_fills)
+                for job, (pool, seconds) in plan.starts.items():
+                    self._start(job, pool, seconds)
+        for dag_id, run_id in state.runs:
+            raise InputError(f"run {run_id!r} of DAG {dag_id!r} can never finish: the runs wait for each other")
+        return self.outcome
+
+    def _at(self, time: float, handle: Callable[[Any], None], subject: object) -> None:
+        heappush(self._events, (time, next(self._numbers), handle, subject))
+
+    def _arrive(self, arrival: Arrival) -> None:
+        template = arrival.template
+        if template.spec.max_active_runs and not arrival.backfill:
+            if self._active_runs[template.name] >= template.spec.max_active_runs:
+                self._queued_runs[template.name].append(arrival)
+                return
+            self._active_runs[template.name] += 1
+        dag = self._beliefs.dag_for(arrival) if self._beliefs else arrival.dag
+        run = Run(dag, arrival.key[1], arrival.time, arrival.backfill, arrival.position)
+        run.jobs = [Job(run, task) for task in dag.tasks]
+        progress = self._progress[run] = _Progress(arrival)
+        if template.deadlines or arrival.spec.deadlines:
+            run.deadlines = {dag.by_id[name]: moment for name, moment in arrival.deadlines().items()}
+        if arrival.waits:
+            run.needs = needs = []
+            for task_id, key, names in arrival.waits:
+                other = self.scenario.arrivals[key].dag
+                need = Need(dag.by_id[task_id], key, other, [other.by_id[name] for name in names])
+                need.met = self._is_met(need)
+                needs.append(need)
+                progress.blockers[need.task.index] += not need.met and not need.task.polls
+        self.state.arrive(run)
+        for task in dag.tasks:
+            if not progress.blockers[task.index]:
+                self._release(run.jobs[task.index], progress)
+
+    def _is_met(self, need: Need) -> bool:
+        other = self.state.runs.get(need.run_key)
+        if other is None:
+            return need.run_key in self.outcome.ends
+        return all(self._progress[other].blockers[target.index] == _DONE for target in need.targets)
+
+    def _release(self, job: Job, progress: _Progress) -> None:
+        task, instances = job.task, progress.arrival.spec.instances
+        choices = None
+        for parent in task.parents:
+            if parent.transfer_cost:
+                costs = {pool: seconds + self._transfer(job, pool) for pool, seconds in task.costs.items()}
+                choices = fastest_first(costs, task.pool)
+                break
+        if not instances or task.task_id not in instances:
+            self.state.release(job, choices)
+            return
+        # Only now does the policy learn how wide a mapped task is, or that a task is skipped.
+        self.state.release(job)
+        self.state.start(job, task.pool, 0.0)
+        self.state.finish(job)
+        factors = instances[task.task_id]
+        if not factors:
+            self._at(self.state.now, self._complete, job)
+            return
+        jobs = [Job(job.run, task, number) for number in range(len(factors))]
+        progress.factors = progress.factors | {each.name: factor for each, factor in zip(jobs, factors, strict=True)}
+        progress.instances_left[task] = len(jobs)
+        job.run.jobs += jobs
+        self.state.revise(job.run)
+        for each in jobs:
+            self.state.release(each, choices)
+
+    @staticmethod
+    def _transfer(job: Job, pool: str) -> float:
+        return max((p.transfer_cost for p in job.task.parents if job.run.jobs[p.index].pool != pool), default=0.0)
+
+    def _start(self, job: Job, pool: str, estimate: float) -> None:
+        state, run, task, scenario = self.state, job.run, job.task, self.scenario
+        state.start(job, pool, estimate + scenario.launch + scenario.handover)
+        start = state.now + scenario.launch
+        if job.choices is not task.choices:
+            start += self._transfer(job, pool)
+        progress = self._progress[run]
+        seconds = progress.arrival.dag.tasks[task.index].costs[pool] * progress.factors.get(job.name, 1.0)
+        row = Row(run.key[0], run.run_id, job.name, pool, start, start + seconds, job.slots)
+        self.outcome.rows.append(row)
+        if pool != task.pool:
+            self.outcome.moves += 1
+        if task.polls and any(need.task is task and not need.met for need in run.needs):
+            self._polling[job] = (row, seconds)
+        else:
+            heappush(self._events, (row.end + scenario.handover, next(self._numbers), self._finish, job))
+
+    def _finish(self, job: Job) -> None:
+        self.state.finish(job)
+        progress, task = self._progress[job.run], job.task
+        if task in progress.instances_left:
+            progress.instances_left[task] -= 1
+            if progress.instances_left[task]:
+                return
+        pauses = progress.arrival.spec.pauses
+        if pauses and task.task_id in pauses:
+            self._at(self.state.now + pauses[task.task_id], self._complete, job)
+        else:
+            self._complete(job)
+
+    def _complete(self, job: Job) -> None:
+        """The job's task is over, as far as its successors are concerned."""
+        run, task = job.run, job.task
+        progress = self._progress[run]
+        blockers = progress.blockers
+        blockers[task.index] = _DONE
+        for child in task.children:
+            blockers[child.index] -= 1
+            if not blockers[child.index]:
+                self._release(run.jobs[child.index], progress)
+        if task in run.deadlines:
+            self.outcome.deadlines += 1
+            self.outcome.deadlines_met += self.state.now <= run.deadlines[task]
+        if run.key in self.state.waiters:
+            self._tell_waiters(run)
+        progress.unfinished -= 1
+        if not progress.unfinished:
+            self._depart(run)
+
+    def _tell_waiters(self, run: Run) -> None:
+        for waiter in self.state.waiters[run.key]:
+            for need in waiter.needs:
+                if need.run_key == run.key and not need.met and self._is_met(need):
+                    need.met = True
+                    self._meet(waiter, need.task)
+
+    def _meet(self, run: Run, task: Task) -> None:
+        job, progress = run.jobs[task.index], self._progress[run]
+        if not task.polls:
+            progress.blockers[task.index] -= 1
+            if not progress.blockers[task.index]:
+                self._release(job, progress)
+        elif job.status < RUNNING:
+            self.state.revise(run)
+        elif all(need.met for need in run.needs if need.task is task):
+            for polling in [other for other in self._polling if other.run is run and other.task is task]:
+                self._stop_polling(polling)
+
+    def _stop_polling(self, job: Job) -> None:
+        row, seconds = self._polling.pop(job)
+        row.end = max(row.start, self.state.now) + seconds
+        self._at(row.end + self.scenario.handover, self._finish, job)
+
+    def _time_out_a_sensor(self) -> bool:
+        """Sensors hold the slots that their targets need. In Airflow too, only their timeout ends that."""
+        if self._polling:
+            self._at(self.state.now + SENSOR_TIMEOUT, self._stop_polling, next(iter(self._polling)))
+        return bool(self._events)
+
+    def _depart(self, run: Run) -> None:
+        self.outcome.ends[run.key] = self.state.now
+        self.state.depart(run)
+        arrival = self._progress.pop(run).arrival
+        if self._beliefs:
+            self._beliefs.learn(arrival, run)
+        run.jobs = []  # breaks the reference cycle, so that no garbage collection is needed
+        if arrival.template.spec.max_active_runs and not arrival.backfill:
+            self._active_runs[arrival.template.name] -= 1
+            if queued := self._queued_runs[arrival.template.name]:
+                self._arrive(queued.popleft())
+
+
+def simulate(scenario: Scenario, policy: Policy) -> Outcome:
+    if not scenario.arrivals:
+        raise InputError("the scenario has no runs")
+    return Simulation(scenario, policy).play()

@@ -1,0 +1,71 @@
+"""Seeded, made-up workloads, for testing and tuning on scenarios that nobody chose."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from random import Random
+from typing import Any
+
+Document = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Workload:
+    runs: int = 120
+    dags: int = 16
+    largest_dag: int = 200  # tasks; sizes are spread evenly on a log scale
+    slots: int = 32
+    pools: int = 1  # with more, every task may use any, at speeds that differ by pool and by task
+    load: float = 0.85  # work arriving over capacity; infinity makes every run arrive at once
+    widest: int = 1
+    error: float = 0.3  # standard deviation of ln(true / estimated duration)
+    waits: float = 0.0  # share of DAGs that wait for an earlier DAG; every DAG then runs once
+
+
+def generate(workload: Workload, seed: int) -> Document:
+    random = Random(seed)
+    sizes = {f"pool{number}": workload.slots // workload.pools for number in range(workload.pools)}
+    dags = [_dag(f"dag{number}", workload, sizes, random) for number in range(workload.dags)]
+    for number, dag in enumerate(dags):
+        if number and random.random() < workload.waits:
+            other = random.choice(dags[:number])
+            wait = {"dag_id": other["dag_id"], "task_id": random.choice(other["tasks"])["task_id"]}
+            dag["tasks"][0]["waits_for"] = [wait]
+
+    chosen = dags if workload.waits else [random.choice(dags) for _ in range(workload.runs)]
+    gap = sum(map(_work, chosen)) / len(chosen) / workload.slots / workload.load
+    runs, arrival = [], 0.0
+    for number, dag in enumerate(chosen):
+        mean_one = -(workload.error**2) / 2
+        factors = {t["task_id"]: round(random.lognormvariate(mean_one, workload.error), 3) for t in dag["tasks"]}
+        run_id = "night" if workload.waits else f"run{number}"
+        runs.append({"dag_id": dag["dag_id"], "run_id": run_id, "arrival": round(arrival), "duration_factor": factors})
+        arrival += random.expovariate(1 / gap) if gap else 0.0
+    return {"pools": [{"name": name, "slots": slots} for name, slots in sizes.items()], "dags": dags, "runs": runs}
+
+
+def _work(dag: Document) -> float:
+    costs = ((task["cost"][task["pool"]], task["pool_slots"]) for task in dag["tasks"])
+    return float(sum(seconds * slots for seconds, slots in costs))
+
+
+def _dag(dag_id: str, workload: Workload, sizes: dict[str, int], random: Random) -> Document:
+    """Stages of similar tasks, each fed by a few tasks of the stage before."""
+    size = round(math.exp(random.uniform(math.log(min(4, workload.largest_dag)), math.log(workload.largest_dag))))
+    typical, home = random.lognormvariate(math.log(90), 0.7), random.choice(list(sizes))
+    tasks: list[Document] = []
+    previous: list[str] = []
+    while len(tasks) < size:
+        width = min(size - len(tasks), random.choice([1, random.randint(1, max(size // 3, 1))]))
+        seconds = typical * random.lognormvariate(0, 0.8)
+        slots = min(2 ** int(random.random() ** 2 * (math.log2(workload.widest) + 1)), sizes[home])
+        slowness = {pool: (1 + number / 2) * random.lognormvariate(0, 0.3) for number, pool in enumerate(sizes)}
+        stage = [f"task{len(tasks) + number}" for number in range(width)]
+        for task_id in stage:
+            scale = seconds * random.lognormvariate(0, 0.4)
+            fan_in = len(previous) if width == 1 else min(len(previous), random.randint(1, 2))
+            task = {"task_id": task_id, "upstream": random.sample(previous, fan_in), "pool": home, "pool_slots": slots}
+            tasks.append(task | {"cost": {pool: round(scale * factor, 1) + 1 for pool, factor in slowness.items()}})
+        previous = stage
+    return {"dag_id": dag_id, "tasks": tasks}
