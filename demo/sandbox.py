@@ -72,7 +72,9 @@ class Sandbox:
                 **(settings or {}),
             }
         )
-        self._engine = create_engine(database, connect_args={"timeout": 30} if database.startswith("sqlite") else {}, pool_pre_ping=True)
+        self._engine = create_engine(
+            database, connect_args={"timeout": 30} if database.startswith("sqlite") else {}, pool_pre_ping=True
+        )
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         self._tokens: dict[str, str] = {}
 
@@ -84,7 +86,9 @@ class Sandbox:
             self.stop(name)
         self._engine.dispose()
 
-    def run(self, *command: str, settings: Mapping[str, str] | None = None, check: bool = True) -> subprocess.CompletedProcess[str]:
+    def run(
+        self, *command: str, settings: Mapping[str, str] | None = None, check: bool = True
+    ) -> subprocess.CompletedProcess[str]:
         env = self.env | _variables(settings or {})
         done = subprocess.run(command, env=env, cwd=self.home, capture_output=True, text=True)
         if check and done.returncode:
@@ -110,7 +114,9 @@ class Sandbox:
         if self.sql("SELECT 1 FROM slot_pool WHERE pool = :name", **values):
             self.sql("UPDATE slot_pool SET slots = :slots, include_deferred = :deferred WHERE pool = :name", **values)
         else:
-            self.sql("INSERT INTO slot_pool (pool, slots, include_deferred) VALUES (:name, :slots, :deferred)", **values)
+            self.sql(
+                "INSERT INTO slot_pool (pool, slots, include_deferred) VALUES (:name, :slots, :deferred)", **values
+            )
 
     def start(self, name: str, command: Sequence[str], settings: Mapping[str, str] | None = None) -> None:
         with (self.home / f"{name}.log").open("ab") as log:
@@ -124,7 +130,9 @@ class Sandbox:
                 start_new_session=True,
             )
 
-    def start_scheduler(self, executor: str, settings: Mapping[str, str] | None = None, name: str = "scheduler") -> None:
+    def start_scheduler(
+        self, executor: str, settings: Mapping[str, str] | None = None, name: str = "scheduler"
+    ) -> None:
         self.stop(name)
         (self.home / f"{name}.log").unlink(missing_ok=True)
         self.start(name, ["airflow", "scheduler", "--skip-serve-logs"], {"core.executor": executor, **(settings or {})})
@@ -162,7 +170,9 @@ class Sandbox:
         return False
 
     def api(self, method: str, path: str, body: object = None, user: str | None = "admin") -> Any:
-        headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {self.token(user)}"} if user else {})
+        headers = {"Content-Type": "application/json"} | (
+            {"Authorization": f"Bearer {self.token(user)}"} if user else {}
+        )
         data = None if body is None else json.dumps(body).encode()
         request = urllib.request.Request(self.url + path, data, headers, method=method)
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60) as response:

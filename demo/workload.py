@@ -21,14 +21,14 @@ def work(seconds: float) -> None:
 
 def step(task_id: str, seconds: float, pool: str = "warehouse", **options: Any) -> PythonOperator:
     params = {"cost": seconds} if HINTED else {}
-    return PythonOperator(
-        task_id=task_id, python_callable=work, op_args=[seconds], pool=pool, params=params, **options
-    )
+    return PythonOperator(task_id=task_id, python_callable=work, op_args=[seconds], pool=pool, params=params, **options)
 
 
 for source, partitions in (("orders", 16), ("events", 12)):
     with DAG(f"load_{source}", schedule=None):
-        transforms = [step(f"transform_{n}", 11 + n % 3, "spare" if n % 4 == 3 else "warehouse") for n in range(partitions)]
+        transforms = [
+            step(f"transform_{n}", 11 + n % 3, "spare" if n % 4 == 3 else "warehouse") for n in range(partitions)
+        ]
         step("extract", 2) >> transforms >> step("merge", 3) >> step("index", 2)
 
 with DAG("train_model", schedule=None):

@@ -1,4 +1,4 @@
-"""Every subcommand and its arguments, declared once for `etlsched` and `airflow etlsched`. Nothing heavy is imported."""
+"""Every subcommand, declared once for `etlsched` and `airflow etlsched`. Nothing heavy is imported."""
 
 from __future__ import annotations
 
@@ -37,13 +37,23 @@ COMMANDS = (
         "simulate",
         "simulate",
         "Play a scenario under one policy",
-        (_SCENARIO, _POLICY, _argument("--schedule", "write every task's pool, start and end", metavar="OUT.json"), _JSON),
+        (
+            _SCENARIO,
+            _POLICY,
+            _argument("--schedule", "write every task's pool, start and end", metavar="OUT.json"),
+            _JSON,
+        ),
     ),
     Command(
         "compare",
         "compare",
         "Play a scenario under several policies, side by side",
-        (_SCENARIO, _argument("--policy", f"repeat to choose: {POLICY_HELP}", action="append", metavar="NAME"), _HTML, _JSON),
+        (
+            _SCENARIO,
+            _argument("--policy", f"repeat to choose: {POLICY_HELP}", action="append", metavar="NAME"),
+            _HTML,
+            _JSON,
+        ),
     ),
     Command(
         "inspect",

@@ -25,13 +25,17 @@ def main(args: Namespace) -> None:
         from ..report.html import render_report
 
         after = next((result for result in results if result.metrics.policy == "default"), results[-1])
-        opening = f"{stock.metrics.runs:,} runs with {stock.metrics.tasks:,} tasks, under {after.metrics.policy} against stock Airflow."
+        opening = f"{stock.metrics.runs:,} runs, under the {after.metrics.policy} policy against stock Airflow."
         write(html, render_report(Path(args.scenario).name, [opening, closing], stock, after, results).encode())
     if args.json:
         print_json({"policies": [result.metrics for result in results], "lower_bound": bound})
         return
     rows = (
-        [m.policy, *figures(m).values(), change(stock.metrics.mean_turnaround, m.mean_turnaround) if m.policy != STOCK.name else ""]
+        [
+            m.policy,
+            *figures(m).values(),
+            change(stock.metrics.mean_turnaround, m.mean_turnaround) if m.policy != STOCK.name else "",
+        ]
         for m in (result.metrics for result in results)
     )
     print_table(["policy", *figures(stock.metrics), "against airflow"], rows)

@@ -32,4 +32,6 @@ def airflow_session(commit: bool = False) -> Iterator[Any]:
                     session.commit()
         except DBAPIError as error:
             cause = str(error.orig).strip().splitlines()[0]
-            raise InputError(f"cannot read Airflow's database ({cause}); is AIRFLOW_HOME that of the scheduler?") from None
+            raise InputError(
+                f"cannot read Airflow's database ({cause}); is AIRFLOW_HOME that of the scheduler?"
+            ) from None

@@ -52,7 +52,13 @@ def _analyse(dag: Dag, pools: Mapping[str, float]) -> dict[str, Any]:
             for part in parts
         ],
         "tasks": [
-            {"task_id": task.task_id, "cost": task.costs, "rank": ranks[task], "subflow": number, "stratum": part.stratum}
+            {
+                "task_id": task.task_id,
+                "cost": task.costs,
+                "rank": ranks[task],
+                "subflow": number,
+                "stratum": part.stratum,
+            }
             | {"rows_in": task.rows_in, "rows_out": task.rows_out}
             for number, part in enumerate(parts)
             for task in sorted(part.tasks, key=lambda task: -ranks[task])
@@ -75,8 +81,12 @@ def _print(analysis: dict[str, Any]) -> None:
         ]
         for task in analysis["tasks"]
     )
-    print_table(["task (* critical)", "cost", "rank (s)", "subflow", "stratum", "rows in", "rows out"], rows, left=(0, 1))
+    print_table(
+        ["task (* critical)", "cost", "rank (s)", "subflow", "stratum", "rows in", "rows out"], rows, left=(0, 1)
+    )
     print()
-    parts = ([n, part["stratum"], len(part["tasks"]), duration(part["erot"])] for n, part in enumerate(analysis["subflows"]))
+    parts = (
+        [n, part["stratum"], len(part["tasks"]), duration(part["erot"])] for n, part in enumerate(analysis["subflows"])
+    )
     print_table(["subflow", "stratum", "tasks", "EROT"], parts)
     print()

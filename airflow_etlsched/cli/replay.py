@@ -69,5 +69,8 @@ def _pool_size(text: str) -> tuple[str, float]:
 def _print_dags(title: str, changes: list[DagChange]) -> None:
     print(f"\n{title}: {len(changes) or 'none'}")
     if changes:
-        rows = ([c.name, c.runs, duration(c.before), duration(c.after), change(c.before, c.after)] for c in changes[:DAGS_SHOWN])
+        rows = (
+            [c.name, c.runs, duration(c.before), duration(c.after), change(c.before, c.after)]
+            for c in changes[:DAGS_SHOWN]
+        )
         print_table(["DAG", "runs", "before", "after", "change"], rows)

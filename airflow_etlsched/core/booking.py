@@ -13,12 +13,11 @@ from .pool import Pool
 from .profile import SlotProfile
 from .runs import Job
 from .state import State
-from .tune import T
 
 if TYPE_CHECKING:
     from .policies import Policy
 
-PADDING_PER_OVERRUN = T("pad", 4.0)
+PADDING_PER_OVERRUN = 4.0
 MAX_PADDING = 20.0
 STUCK_AFTER = 1800.0  # seconds, and also STUCK_OVERRUN times the estimate
 STUCK_OVERRUN = 12.0
@@ -186,4 +185,6 @@ class Booking:
     def _is_stuck(self) -> bool:
         """Drained down to jobs far past their estimates, which may themselves be waiting for what we hold back."""
         now = self._state.now
-        return all(now - job.since >= max(STUCK_AFTER, STUCK_OVERRUN * job.estimate) for _, job in self.pool.releases(now))
+        return all(
+            now - job.since >= max(STUCK_AFTER, STUCK_OVERRUN * job.estimate) for _, job in self.pool.releases(now)
+        )

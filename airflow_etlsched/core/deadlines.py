@@ -44,9 +44,7 @@ def goals_at_risk(state: State, goals: Iterable[Goal]) -> set[Goal]:
 
     rivals = _Rivals(state)
     caution = 1.1 + 2 * state.overrun
-    slack = {
-        goal: (goal.deadline - now) / caution - rivals.delay(goal) - goal.work - goal.span for goal in reachable
-    }
+    slack = {goal: (goal.deadline - now) / caution - rivals.delay(goal) - goal.work - goal.span for goal in reachable}
     # Helping one goal delays the others, which can put them at risk in turn.
     at_risk: set[Goal] = set()
     promoted = 0.0

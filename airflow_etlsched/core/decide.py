@@ -64,7 +64,9 @@ def _next_with_a_chance(plan: Plan, ready: list[Claim], first: int) -> int:
         for pool, seconds in job.choices:
             if pool in open_pools:
                 booking = open_pools[pool]
-                if booking.promises_left > 0 or (slots <= booking.free and seconds <= booking.windows.get(slots, seconds)):
+                if booking.promises_left > 0 or (
+                    slots <= booking.free and seconds <= booking.windows.get(slots, seconds)
+                ):
                     return position
                 booking.refusals_left -= 1
                 if not booking.refusals_left and booking.is_held():

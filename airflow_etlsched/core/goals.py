@@ -8,18 +8,23 @@ from typing import Any
 from .queue import Lane
 from .runs import Run
 
-from .tune import T
-WORK_WEIGHT = T('k',3.0)  # of a goal's remaining work, against a job's slack inside it
+WORK_WEIGHT = 3.0  # of a goal's remaining work, against a job's slack inside it
 AT_RISK, STARVED, STARVED_BACKFILL, LIVE, BACKFILL = range(5)
+
+
+def work_weight(slots: float) -> float:
+    """A large cluster does any one run's work in no time, but has that many more runs waiting behind it."""
+    return WORK_WEIGHT * math.sqrt(min(max(slots / 64, 1.0), 1e4))
 
 
 class Goal(Lane):
     """A claim's score is minus the longest path from its job's start to the goal."""
 
-    __slots__ = ("alarm", "deadline", "own_seconds", "path", "span", "work")
+    __slots__ = ("alarm", "deadline", "own_seconds", "path", "span", "work", "work_weight")
 
-    def __init__(self, run: Run, tie_break: tuple[Any, ...]) -> None:
+    def __init__(self, run: Run, tie_break: tuple[Any, ...], work_weight: float) -> None:
         Lane.__init__(self, run, tie_break)
+        self.work_weight = work_weight
         self.deadline = math.inf
         self.work = 0.0  # seconds that its unstarted jobs would keep their pools full
         self.own_seconds = 0.0  # their durations added up, without other runs' jobs
@@ -29,7 +34,7 @@ class Goal(Lane):
 
     @property
     def size(self) -> float:
-        return WORK_WEIGHT * self.work + self.span
+        return self.work_weight * self.work + self.span
 
     def measure(self, now: float) -> None:
         ready = self.ready

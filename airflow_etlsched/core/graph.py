@@ -105,7 +105,8 @@ class Dag:
         self.max_active_tasks = max_active_tasks
         self.tasks = tasks
         self.ordered = dependency_order(tasks)
-        self.by_id = by_id = {}
+        by_id: dict[str, Task] = {}
+        self.by_id = by_id
         for index, task in enumerate(tasks):
             by_id[task.task_id] = task
             task.index = index

@@ -10,10 +10,10 @@ import math
 from .goals import Goal
 from .graph import Task
 from .state import State
-from .tune import T
 
-SPAN_MARGIN = T("be", 1.3)  # a run takes longer than its span: stages are uneven and estimates are off
-TOLERANCE = T("nt", 0.03)  # how much longer a busy spell may get so that short runs go first
+PATH_MARGIN = 0.25  # a run takes longer than its longest path: stages are uneven and estimates are off
+TOLERANCE = 0.02  # how much longer a busy spell may get so that short runs go first
+FILLS_ITS_POOL = 0.9  # such a run leaves no slots idle when it goes last
 INFLOW_WEIGHT = 3.0
 
 
@@ -78,7 +78,9 @@ class Night:
 
     def slack(self, goal: Goal, now: float) -> float:
         """About how long the run can wait without making the night longer; 0 if it cannot."""
-        slack = self._end - now - SPAN_MARGIN * goal.span
+        if goal.work > FILLS_ITS_POOL * goal.span:
+            return math.inf
+        slack = self._end - now - goal.span - PATH_MARGIN * goal.path
         if slack > 0.01 * goal.span:
             return slack
         if goal.span > goal.path:
@@ -88,3 +90,7 @@ class Night:
             if slack + INFLOW_WEIGHT * min(inflow, 1.0) * goal.span > 0.01 * goal.span:
                 return goal.span / 10
         return 0.0
+
+    def hurried_score(self, goal: Goal, now: float) -> float:
+        """The run's size no longer counts: only its jobs' slack, and some of the time that it still has to spare."""
+        return (goal.path if goal.path == goal.span else 0.0) + 0.5 * max(0.0, self._end - now - goal.span)

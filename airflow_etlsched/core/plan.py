@@ -27,7 +27,18 @@ class _Bookings(dict[str, Booking]):
 class Plan:
     """Never changes the state: Airflow may admit only a part of it."""
 
-    __slots__ = ("_instances", "_polling", "bookings", "free_workers", "gap_fills", "open", "policy", "run_load", "starts", "state")
+    __slots__ = (
+        "_instances",
+        "_polling",
+        "bookings",
+        "free_workers",
+        "gap_fills",
+        "open",
+        "policy",
+        "run_load",
+        "starts",
+        "state",
+    )
 
     def __init__(self, state: State, policy: Policy) -> None:
         self.state = state
@@ -57,7 +68,11 @@ class Plan:
 
     def sensor_must_wait(self, job: Job) -> bool:
         policy = self.policy
-        return job.task.polls and policy.cautious and would_crowd_its_target(self.state, job, self._polling, policy.max_wait)
+        return (
+            job.task.polls
+            and policy.cautious
+            and would_crowd_its_target(self.state, job, self._polling, policy.max_wait)
+        )
 
     def start_or_wait(self, job: Job, booking: Booking, seconds: float) -> None:
         if booking.pool.name in self.open and booking.fits(job.slots, seconds):

@@ -9,12 +9,13 @@ from .runs import Job
 
 
 class Pool:
-    __slots__ = ("_on_time", "_overdue", "capacity", "free", "name", "ready_widths")
+    __slots__ = ("_on_time", "_overdue", "_tickets", "capacity", "free", "name", "ready_widths")
 
     def __init__(self, name: str, capacity: float) -> None:
         self.name = name
         self.capacity = capacity
         self.free = capacity
+        self._tickets = 0
         self.ready_widths: dict[int, int] = {}  # how many ready jobs of each width could use it
         # Both are in order of expected end, so a plan reads only the first few of a thousand running jobs.
         self._on_time: list[tuple[float, int, Job]] = []
@@ -22,19 +23,20 @@ class Pool:
 
     def occupy(self, job: Job) -> None:
         self.free -= job.slots
+        job.ticket = self._tickets = self._tickets + 1
         # A sensor may be waiting for the very job that a reservation holds back, so no plan counts on its slots.
         if not job.task.polls:
-            insort(self._on_time, (job.since + job.estimate, id(job), job))
+            insort(self._on_time, (job.since + job.estimate, job.ticket, job))
 
     def vacate(self, job: Job) -> None:
         self.free += job.slots
         if not job.task.polls:
             on_time = self._on_time
-            position = bisect_left(on_time, (job.since + job.estimate, id(job)))
+            position = bisect_left(on_time, (job.since + job.estimate, job.ticket))
             if position < len(on_time) and on_time[position][2] is job:
                 del on_time[position]
             else:
-                del self._overdue[bisect_left(self._overdue, (-job.since, id(job)))]
+                del self._overdue[bisect_left(self._overdue, (-job.since, job.ticket))]
 
     def releases(self, now: float) -> Iterator[tuple[float, Job]]:
         """The running jobs, each with `Job.seconds_left`, soonest first."""

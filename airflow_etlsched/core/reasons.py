@@ -36,25 +36,35 @@ def explain(plan: Plan, job: Job) -> Reason:
             for pool in pools
         )
         return Reason(Cause.NO_POOL, f"it needs {_slots(job.slots)}, and {', '.join(sizes)}")
-    if mine := plan.reservations().get(job):
-        return Reason(Cause.RESERVED, f"it has {_slots(job.slots)} reserved in pool {mine.pool}")
-    if plan.run_is_full(job.run):
+    mine = plan.reservations().get(job)
+    if not mine and (limit := _limit_reached(plan, job)):
+        return limit
+    for pool, seconds in job.choices:
+        booking = plan.bookings[pool]
+        if pool in pools and job.slots <= booking.free:
+            if others := [held for held in booking.reservations() if held.job is not job]:
+                first = min(others, key=lambda held: held.start)
+                return Reason(Cause.KEPT_FOR_RESERVATION, f"it would delay a reservation in pool {pool}", first.job)
+            if seconds > job.choices[0][1]:
+                return Reason(Cause.FASTER_POOL, f"waiting for pool {pools[0]} ends sooner than starting in {pool}")
+    free = ", ".join(f"pool {pool} has {max(plan.bookings[pool].free, 0):g} free" for pool in pools)
+    if mine and job.slots > 1:
+        return Reason(Cause.RESERVED, f"it has {_slots(job.slots)} reserved in pool {mine.pool}; {free}")
+    return Reason(Cause.POOL_FULL, f"it needs {_slots(job.slots)}, and {free}")
+
+
+def _limit_reached(plan: Plan, job: Job) -> Reason | None:
+    if job.run.running + sum(other.run is job.run for other in plan.starts) >= job.run.dag.max_active_tasks:
         return Reason(Cause.RUN_LIMIT, f"its run is at max_active_tasks = {job.run.dag.max_active_tasks}")
     if plan.task_is_full(job):
         return Reason(Cause.TASK_LIMIT, "its task is at max_active_tis_per_dag or max_active_tis_per_dagrun")
     if plan.sensor_must_wait(job):
         return Reason(Cause.SENSOR, "it would only poll, on a slot that the task it waits for may need")
     if plan.free_workers <= 0:
-        return Reason(Cause.PARALLELISM, f"all workers are busy (parallelism = {state.parallelism:g})")
-    for pool, seconds in job.choices:
-        booking = plan.bookings[pool]
-        if pool in pools and job.slots <= booking.free:
-            if booking.fits(job.slots, seconds):
-                return Reason(Cause.FASTER_POOL, f"waiting for pool {pools[0]} ends sooner than starting in {pool}")
-            first = min((r for r in booking.reservations()), key=lambda r: r.start)
-            return Reason(Cause.KEPT_FOR_RESERVATION, f"it would delay a reservation in pool {pool}", first.job)
-    free = ", ".join(f"pool {pool} has {max(plan.bookings[pool].free, 0):g} free" for pool in pools)
-    return Reason(Cause.POOL_FULL, f"it needs {_slots(job.slots)}, and {free}")
+        return Reason(Cause.PARALLELISM, f"all workers are busy (parallelism = {plan.state.parallelism:g})")
+    if plan.run_is_full(job.run):
+        return Reason(Cause.RUN_LIMIT, "the rest of its run's max_active_tasks is reserved for tasks ahead of it")
+    return None
 
 
 def _slots(count: int) -> str:

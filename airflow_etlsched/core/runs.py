@@ -21,10 +21,24 @@ RunKey = tuple[str, str]  # dag_id, run_id
 
 
 class Job:
-    __slots__ = ("choices", "claims", "count", "estimate", "name", "pool", "run", "since", "slots", "status", "task")
+    __slots__ = (
+        "choices",
+        "claims",
+        "count",
+        "estimate",
+        "name",
+        "pool",
+        "run",
+        "since",
+        "slots",
+        "status",
+        "task",
+        "ticket",
+    )
 
     pool: str  # set with `estimate` when it starts
     estimate: float
+    ticket: int  # its place among its pool's starts
 
     def __init__(self, run: Run, task: Task, instance: int | None = None) -> None:
         """Without an `instance` number, the job stands for all the executions expected of its task."""

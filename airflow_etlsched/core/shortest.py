@@ -9,7 +9,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from .deadlines import deadline_groups, goals_at_risk
-from .goals import AT_RISK, BACKFILL, LIVE, STARVED, STARVED_BACKFILL, Goal
+from .goals import AT_RISK, BACKFILL, LIVE, STARVED, STARVED_BACKFILL, Goal, work_weight
 from .graph import Task
 from .needs import jobs_leading_to
 from .night import Night
@@ -17,12 +17,12 @@ from .queue import Claim, Queue
 from .runs import DONE, RUNNING, Job, Run
 from .sensors import target_is_under_way
 from .state import State
-from .tune import T
 
 if TYPE_CHECKING:
     from .policies import Policy
 
-AGING = T("age", 0.02)  # seconds of score forgiven for each second since the run arrived
+AGING = 0.01  # seconds of score forgiven for each second since the run arrived
+GRID = 2.0**32  # adding and removing it rounds to a microsecond, so that sums neither drift nor depend on their order
 LAST = 1e9  # the score of a sensor that could only poll
 
 
@@ -33,6 +33,7 @@ class LeastWorkFirst(Queue):
     def __init__(self, state: State, policy: Policy) -> None:
         super().__init__(state, policy)
         self._night = Night(state)
+        self._work_weight = work_weight(min(sum(state.capacity.values()), state.parallelism))
         self._deadlines: dict[Goal, None] = {}
         self._alarms: list[tuple[float, int, Goal]] = []  # when to rate a goal again if nothing happens to it
         self._alarm_numbers = count()
@@ -43,7 +44,7 @@ class LeastWorkFirst(Queue):
         if run.needs:
             goal = self._goal_for(run, 0, run.dag.tasks)
         else:
-            goal = Goal(run, (run.arrival, run.key, 0))
+            goal = Goal(run, (run.arrival, run.key, 0), self._work_weight)
             unfinished = (job for job in run.jobs if job.status != DONE)
             goal.fill([(-job.task.priority, -job.task.tail - job.seconds, job.name, job) for job in unfinished])
         self._count_members(goal, 1)
@@ -62,7 +63,7 @@ class LeastWorkFirst(Queue):
         return goals
 
     def _goal_for(self, run: Run, number: int, targets: Iterable[Task]) -> Goal:
-        goal = Goal(run, (run.arrival, run.key, number))
+        goal = Goal(run, (run.arrival, run.key, number), self._work_weight)
         claims: list[Claim] = []
         for job, path, priority in jobs_leading_to(self.state, run, targets):
             if target_is_under_way(self.state, job):
@@ -82,9 +83,10 @@ class LeastWorkFirst(Queue):
         task = job.task
         pools = task.choices[0][0] if len(task.choices) == 1 else tuple(task.costs)
         resource = self._night.resources.get(pools) or self._night.add_resource(pools, task)
-        seconds = task.shortest * job.count * change
+        seconds = task.shortest * job.count
         share = job.slots * resource.slot_share
         work = seconds * (share if share > resource.worker_share else resource.worker_share)
+        seconds, work = (seconds + GRID - GRID) * change, (work + GRID - GRID) * change
         goal.work += work
         if job.run is goal.run:
             goal.own_seconds += seconds
@@ -147,7 +149,7 @@ class LeastWorkFirst(Queue):
             if slack := self._night.slack(goal, now):
                 alarm = now + slack / 2
             else:
-                goal.score = (goal.path if goal.path == goal.span else 0.0) + AGING * run.arrival
+                goal.score = self._night.hurried_score(goal, now) + AGING * run.arrival
                 self._provisional[goal] = None
         if run.ready and not run.running:
             # Backfills take one turn between them, or a thousand would all pass today's runs together.
@@ -155,7 +157,7 @@ class LeastWorkFirst(Queue):
             starves += self.policy.max_wait
             if starves <= now:
                 goal.tier = STARVED_BACKFILL if run.backfill else STARVED
-                goal.score = run.idle_since + goal.size
+                goal.score = run.idle_since + goal.path
                 if run.backfill:
                     self._provisional[goal] = None
             elif starves < alarm:

@@ -18,7 +18,9 @@ class DownstreamWeights(Queue):
         weights = _weights(run.dag, self.rule)
         # Airflow leaves the remaining ties to its database; here they go by the order of declaration.
         lane = Lane(run, (run.arrival, run.position, *run.key))
-        lane.fill([(-weights[job.task], 0.0, (job.task.index, job.name), job) for job in run.jobs if job.status != DONE])
+        lane.fill(
+            [(-weights[job.task], 0.0, (job.task.index, job.name), job) for job in run.jobs if job.status != DONE]
+        )
         return [lane]
 
 

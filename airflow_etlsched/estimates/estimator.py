@@ -40,7 +40,9 @@ class Estimator:
     # Pools that can stand in for each other, with their speeds.
     interchangeable: list[dict[str, float]] = field(default_factory=list)
 
-    def dag(self, blueprint: Blueprint, known: Counts | None = None, adjust: Callable[[Task], None] | None = None) -> Dag:
+    def dag(
+        self, blueprint: Blueprint, known: Counts | None = None, adjust: Callable[[Task], None] | None = None
+    ) -> Dag:
         learned = self._learned(blueprint)
         flow = flow_rows(blueprint, known or Counts(), learned)
         estimates = self.estimates(blueprint, flow)
@@ -52,7 +54,9 @@ class Estimator:
             task.spread = min(estimate.spread for estimate in estimates[name].values())
             task.rows_in, task.rows_out = flow.rows_in.get(name, 0.0), flow.rows_out.get(name, 0.0)
             task.instances = count = _instances(outline, learned.get(name))
-            at_once = min(blueprint.max_active_tasks, task.max_active_per_run or math.inf, task.max_active_per_dag or math.inf)
+            at_once = min(
+                blueprint.max_active_tasks, task.max_active_per_run or math.inf, task.max_active_per_dag or math.inf
+            )
             task.rounds = count if outline.repeats or count < 1 else math.ceil(count / max(at_once, 1))
             if adjust:
                 adjust(task)
@@ -108,7 +112,9 @@ class Estimator:
             return {outline.task.pool: Estimate(0.0, "needs no worker", 0.0)}
         hints, speeds = outline.hints, self._speeds(outline)
         hinted = hints.cost is not None or (hints.cost_per_row is not None and rows is not None)
-        lines = {pool: _hinted_line(hints, pool, speed) if hinted else Line(1 / speed, 0.0) for pool, speed in speeds.items()}
+        lines = {
+            pool: _hinted_line(hints, pool, speed) if hinted else Line(1 / speed, 0.0) for pool, speed in speeds.items()
+        }
         prior = {pool: min(line.setup + line.rate * (rows or 0.0), MAX_SECONDS) for pool, line in lines.items()}
         seen: dict[str, Estimate] = {}
         for pool, samples in past.durations.items() if past else ():
@@ -123,7 +129,8 @@ class Estimator:
             [estimate.seconds / max(prior.get(pool, usual), series.FLOOR) for pool, estimate in seen.items()]
         )
         return {
-            pool: seen.get(pool) or Estimate(max(seconds, series.FLOOR) * surprise, "history in another pool", HINT_SPREAD)
+            pool: seen.get(pool)
+            or Estimate(max(seconds, series.FLOOR) * surprise, "history in another pool", HINT_SPREAD)
             for pool, seconds in prior.items()
         }
 
@@ -134,7 +141,10 @@ class Estimator:
                 for kin in _kinship(outline).values():
                     lenders[kin].append(fmean(estimate.seconds for estimate in own.values()))
         usual = {kin: median(values) for kin, values in lenders.items()}
-        anywhere = {operator: self.memory.usual_seconds(operator) for operator in {"", *(o.operator for o in blueprint.outlines)}}
+        anywhere = {
+            operator: self.memory.usual_seconds(operator)
+            for operator in {"", *(o.operator for o in blueprint.outlines)}
+        }
         for outline in blueprint.outlines:
             if not found[outline.task.task_id]:
                 kin = _kinship(outline)
@@ -147,7 +157,8 @@ class Estimator:
                 }
                 source, seconds = next(((s, v) for s, v in sources.items() if v is not None), ("default", UNKNOWN_COST))
                 found[outline.task.task_id] = {
-                    pool: Estimate(seconds / speed, source, BORROWED_SPREAD) for pool, speed in self._speeds(outline).items()
+                    pool: Estimate(seconds / speed, source, BORROWED_SPREAD)
+                    for pool, speed in self._speeds(outline).items()
                 }
 
 

@@ -76,7 +76,7 @@ class DagMemory(Struct):
 
 
 def _with(values: list[Number], value: Number | None) -> list[Number]:
-    return values if value is None else [*values[1 - series.WINDOW :], value]
+    return values if value is None else [*values, value][-series.WINDOW :]
 
 
 class Memory:

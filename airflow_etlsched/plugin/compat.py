@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from airflow import __version__ as airflow_version
-from sqlalchemy import Select, select
+from sqlalchemy import select
 
 OLDEST, NEWEST = (3, 2), (3, 4)
 VERSION = tuple(int(part) for part in airflow_version.split(".")[:2])
@@ -34,7 +34,7 @@ def in_loop(task: Any) -> bool:
     return group is not None
 
 
-def xcom_values(key: str) -> Select[Any]:
+def xcom_values(key: str) -> Any:
     """Dag id, run id, task id and value of each XCom with this key, to be narrowed by columns of TaskInstance."""
     from airflow.models import xcom
     from airflow.models.taskinstance import TaskInstance as TI

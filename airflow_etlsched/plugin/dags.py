@@ -104,7 +104,12 @@ def _read_params(operator: Any, problems: list[str]) -> Hints:
     values = {key: params[key] for key in READERS if key in params}
     # A DAG's params are each task's defaults, but the DAG's `rows` is the size of its input only.
     dag_params = operator.dag.params or {}
-    if "rows" in values and operator.upstream_task_ids and "rows" in dag_params and dag_params["rows"] == values["rows"]:
+    if (
+        "rows" in values
+        and operator.upstream_task_ids
+        and "rows" in dag_params
+        and dag_params["rows"] == values["rows"]
+    ):
         del values["rows"]
     hints, unreadable = read_hints({key: value for key, value in values.items() if type(value).__name__ != "ArgNotSet"})
     for key, problem in unreadable.items():

@@ -103,7 +103,9 @@ class _Exporter:
         version = self._version(blueprint)
         # A run that started as another ended was held by max_active_runs, which the simulator applies itself.
         ends = self._ends[row.dag_id]
-        was_held = row.queued_at and row.run_type != "backfill" and any(0 <= started - e < RUN_HANDOVER for e in ends[-64:])
+        was_held = (
+            row.queued_at and row.run_type != "backfill" and any(0 <= started - e < RUN_HANDOVER for e in ends[-64:])
+        )
         run = _Run(row, version, min(row.queued_at.timestamp(), started) if was_held else started)
         ends.append(row.end_date.timestamp())
         version.runs.append(run)
@@ -139,7 +141,12 @@ class _Exporter:
     def _version(self, blueprint: AirflowDag) -> _Version:
         """Airflow makes a version for any edit. Those that differ in nothing that we use are one here."""
         if blueprint not in self._by_blueprint:
-            shape = (blueprint.dag_id, blueprint.max_active_tasks, repr(blueprint.watches), *map(_shape, blueprint.outlines))
+            shape = (
+                blueprint.dag_id,
+                blueprint.max_active_tasks,
+                repr(blueprint.watches),
+                *map(_shape, blueprint.outlines),
+            )
             if shape not in self.versions:
                 speeds = {}
                 for name, estimates in self._estimator.estimates(blueprint).items():
@@ -190,7 +197,9 @@ class _Exporter:
             slots = self._pools[name].slots if name in self._pools else 0
             if slots < widest[name]:
                 slots = max(self._overheads.peak(name), widest[name])
-                notes.append(f"pool {name!r} is gone or too small now, so it has the {slots} slots that it was seen using")
+                notes.append(
+                    f"pool {name!r} is gone or too small now, so it has the {slots} slots that it was seen using"
+                )
             specs.append(PoolSpec(name, int(slots) if slots < 2**31 else -1))
         return specs
 
@@ -257,9 +266,16 @@ def _dag_spec(version: _Version, max_active_runs: int | None) -> DagSpec:
         spec = TaskSpec(name, pool, tuple(task.upstream), cost=costs if len(costs) > 1 else costs[pool])
         spec.waits_for = tuple(WaitSpec(dag_id, target) for own, dag_id, target in common if own == name)
         spec.pool_slots, spec.priority_weight = max(slots, 1), task.weight
-        spec.max_active_tis_per_dag, spec.max_active_tis_per_dagrun = task.max_active_per_dag or None, task.max_active_per_run or None
+        spec.max_active_tis_per_dag, spec.max_active_tis_per_dagrun = (
+            task.max_active_per_dag or None,
+            task.max_active_per_run or None,
+        )
         spec.polls = task.polls and name not in version.defers
-        spec.operator, spec.measured, spec.blocking = outline.operator, not declared and not outline.instant, hints.blocking
+        spec.operator, spec.measured, spec.blocking = (
+            outline.operator,
+            not declared and not outline.instant,
+            hints.blocking,
+        )
         tasks.append(spec)
     version_of = blueprint.dag_id if version.name != blueprint.dag_id else None
     return DagSpec(version.name, tasks, max(blueprint.max_active_tasks, 1), max_active_runs, version_of)
@@ -278,7 +294,9 @@ def _run_spec(run: _Run, dag: DagSpec, origin: float) -> RunSpec:
         else:
             instances[name] = own
         if (hint := version.blueprint.by_id[name].hints.deadline) is not None:
-            deadlines[name] = round(deadline_after(hint, row.run_after.timestamp(), version.blueprint.zone) - run.arrival, 3)
+            deadlines[name] = round(
+                deadline_after(hint, row.run_after.timestamp(), version.blueprint.zone) - run.arrival, 3
+            )
     declared = {(str(task.task_id), wait.dag_id, wait.task_id) for task in dag.tasks for wait in task.waits_for or ()}
     waits = [
         RunWaitSpec(name, other.version.name, other.row.run_id, target)

@@ -52,7 +52,8 @@ def executors_at_planning_point() -> list[Any]:
 def scheduler_session() -> Session:
     """The thread's own session. Never commit it: the scheduler forbids that here, and dies of it."""
     assert settings.Session is not None
-    return settings.Session()
+    session: Session = settings.Session()
+    return session
 
 
 def lock_out_other_schedulers(session: Session) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 from airflow.models.dagrun import DagRun
 from airflow.models.log import Log
 from airflow.models.taskinstance import TaskInstance as TI
-from sqlalchemy import Select, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from ..estimates.memory import Observation
@@ -41,7 +41,7 @@ class Execution:
     stints: int = 0
 
 
-def finished_runs() -> Select[Any]:
+def finished_runs() -> Any:
     return select(
         DagRun.id,
         DagRun.dag_id,
@@ -58,14 +58,20 @@ def finished_runs() -> Select[Any]:
 
 
 def executions(session: Session, run_ids: list[int]) -> dict[int, list[Execution]]:
-    """By run. Airflow's `duration` includes time deferred or rescheduled, so time on a worker comes from the audit log."""
-    rows = select(DagRun.id, TI.task_id, TI.map_index, TI.try_number, TI.state, TI.pool, TI.pool_slots)
+    """By run. Airflow's `duration` includes time deferred or rescheduled, so the audit log is read too."""
+    rows: Any = select(DagRun.id, TI.task_id, TI.map_index, TI.try_number, TI.state, TI.pool, TI.pool_slots)
     rows = rows.add_columns(TI.dag_version_id, TI.scheduled_dttm, TI.queued_dttm, TI.start_date, TI.end_date)
-    events = (
+    events: Any = (
         select(DagRun.id, Log.task_id, Log.map_index, Log.dttm, Log.try_number, Log.event)
         .select_from(TI)
         .join(DagRun, OF_ITS_RUN)
-        .join(Log, (Log.dag_id == TI.dag_id) & (Log.task_id == TI.task_id) & (Log.run_id == TI.run_id) & (Log.map_index == TI.map_index))
+        .join(
+            Log,
+            (Log.dag_id == TI.dag_id)
+            & (Log.task_id == TI.task_id)
+            & (Log.run_id == TI.run_id)
+            & (Log.map_index == TI.map_index),
+        )
         .where(DagRun.id.in_(run_ids), Log.event.in_(("running", *_STOPS)))
     )
     logged: dict[tuple[int, str, int], list[Any]] = defaultdict(list)

@@ -166,6 +166,8 @@ def _create_store() -> bool:
     except SQLAlchemyError as problem:
         with create_session(scoped=False) as session:
             if not store.exists(session):
-                log.warning("etlsched: cannot create its table, so estimates are learned anew at each start: %s", problem)
+                log.warning(
+                    "etlsched: cannot create its table, so estimates are learned anew at each start: %s", problem
+                )
                 return False
     return True

@@ -52,7 +52,12 @@ def future_consumers(view: RunView, consumers: Mapping[str, Mapping[str, list[st
     for producer in runs:  # grows
         for dag_id, outlets in sorted(consumers.get(producer.dag.dag_id, {}).items()):
             targets = [producer.dag.by_id[name] for name in outlets if name in producer.dag.by_id]
-            if dag_id in seen or len(runs) > MAX_CONSUMERS or is_done(producer, targets) or not (found := latest(dag_id)):
+            if (
+                dag_id in seen
+                or len(runs) > MAX_CONSUMERS
+                or is_done(producer, targets)
+                or not (found := latest(dag_id))
+            ):
                 continue
             seen.add(dag_id)
             blueprint, dag = found

@@ -103,7 +103,9 @@ class Mirror:
         stalled = {
             name
             for name, pool in pools.items()
-            if not pool.running and pool.queued_since and now - pool.queued_since.timestamp() > self.settings.stalled_after
+            if not pool.running
+            and pool.queued_since
+            and now - pool.queued_since.timestamp() > self.settings.stalled_after
         }
         for name in stalled - self.stalled:
             report_once(f"pool {name!r} starts none of its queued tasks, so no task is moved there until it does")

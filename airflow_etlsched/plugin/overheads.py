@@ -40,7 +40,9 @@ class Overheads:
 
     def peak(self, pool: str) -> int:
         uses = self._uses[pool]
-        steps = sorted([*zip(uses[::3], uses[2::3], strict=True), *zip(uses[1::3], (-n for n in uses[2::3]), strict=True)])
+        steps = sorted(
+            [*zip(uses[::3], uses[2::3], strict=True), *zip(uses[1::3], (-n for n in uses[2::3]), strict=True)]
+        )
         return int(max(accumulate(change for _, change in steps), default=0))
 
 

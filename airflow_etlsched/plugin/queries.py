@@ -47,7 +47,8 @@ def anything_scheduled(session: Session) -> bool:
 
 
 def pools(session: Session) -> dict[str, PoolRow]:
-    found, counts_deferred = {}, set()
+    found: dict[Any, PoolRow] = {}
+    counts_deferred = set()
     for name, slots, include_deferred, team in session.execute(
         select(Pool.pool, Pool.slots, Pool.include_deferred, Pool.team_name)
     ):
@@ -159,7 +160,7 @@ def reported_rows(session: Session, which_runs: ColumnElement[bool]) -> dict[Run
 
 def finished_runs_on(session: Session, dates: Iterable[tuple[str, datetime]]) -> set[tuple[str, datetime]]:
     """Which of these (DAG, logical date) pairs have a finished run."""
-    query = select(DagRun.dag_id, DagRun.logical_date).where(DagRun.state.in_(FINISHED_RUN_STATES))
+    query: Any = select(DagRun.dag_id, DagRun.logical_date).where(DagRun.state.in_(FINISHED_RUN_STATES))
     pair = tuple_(DagRun.dag_id, DagRun.logical_date)
     return {(row[0], row[1]) for part in chunks(list(dates)) for row in session.execute(query.where(pair.in_(part)))}
 

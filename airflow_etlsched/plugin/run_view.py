@@ -66,6 +66,9 @@ def view_run(header: Any, rows: list[Any], blueprint: AirflowDag, dag: Dag, rule
             succeeded[task] = max(row.since.timestamp() if row.since else started for row in own)
         elif outline.instant and unblocked is not None:
             succeeded[task] = unblocked
+        # Airflow schedules a successor a loop or more late. Meanwhile lesser work would take its slot.
+        imminent = unblocked is not None and rules.now < unblocked + rules.grace
+        imminent = imminent and task.task_id in blueprint.predictable and not header.paused
         numbers: set[int] = set()
         for row in own:
             if row.state in FINISHED_STATES:
@@ -85,11 +88,9 @@ def view_run(header: Any, rows: list[Any], blueprint: AirflowDag, dag: Dag, rule
                     view.unknown.append(row)
             elif job.status == READY:
                 view.rows[job] = row
-            elif row.state is None and unblocked is not None and task.task_id in blueprint.predictable:
-                # Airflow schedules a successor a loop or more late. Meanwhile lesser work would take its slot.
-                if rules.now < unblocked + rules.grace and not header.paused and rules.is_ours(row):
-                    job.status, job.since = READY, unblocked
-                    view.expires = min(view.expires, unblocked + rules.grace)
+            elif row.state is None and unblocked is not None and imminent and rules.is_ours(row):
+                job.status, job.since = READY, unblocked
+                view.expires = min(view.expires, unblocked + rules.grace)
             run.jobs.append(job)
         if outline.repeats and numbers and task.instances > len(own):
             passes_to_come = Job(run, task)

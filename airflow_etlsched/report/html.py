@@ -15,7 +15,9 @@ from ..simulation.replay import Result, dag_changes
 from .wording import change, duration, figures
 
 
-def render_report(title: str, summary: Sequence[str], before: Result, after: Result, others: Sequence[Result] = ()) -> str:
+def render_report(
+    title: str, summary: Sequence[str], before: Result, after: Result, others: Sequence[Result] = ()
+) -> str:
     changes = dag_changes(before, after)
     arrivals = before.scenario.arrivals
     names = {change.name: number for number, change in enumerate(changes)}

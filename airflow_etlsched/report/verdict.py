@@ -36,7 +36,8 @@ def verdict(replay: Replay) -> list[str]:
         else:
             lines.append(
                 "There is no real gain. Tasks do wait for slots, but reordering does not help: the runs that compete "
-                f"are of similar size, or priorities already decide. Unlimited slots would give {duration(replay.unlimited)}."
+                "are of similar size, or priorities already decide. "
+                f"Unlimited slots would give {duration(replay.unlimited)}."
             )
     if stock.deadlines:
         lines.append(f"Deadlines met: {stock.deadlines_met} of {stock.deadlines} before, {ours.deadlines_met} after.")

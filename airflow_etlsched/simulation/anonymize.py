@@ -31,7 +31,9 @@ def anonymize(spec: ScenarioSpec) -> ScenarioSpec:
             upstream=tuple(map(task, old.upstream)),
             waits_for=tuple(WaitSpec(dag(wait.dag_id), task(wait.task_id)) for wait in old.waits_for or ()),
             operator=operator(old.operator),
-            cost={pool(name): seconds for name, seconds in old.cost.items()} if isinstance(old.cost, dict) else old.cost,
+            cost={pool(name): seconds for name, seconds in old.cost.items()}
+            if isinstance(old.cost, dict)
+            else old.cost,
         )
 
     def hide_dag(old: DagSpec) -> DagSpec:
@@ -39,7 +41,9 @@ def anonymize(spec: ScenarioSpec) -> ScenarioSpec:
         return replace(old, dag_id=dag(old.dag_id), tasks=list(map(hide_task, old.tasks)), version_of=version_of)
 
     def hide_run(old: RunSpec) -> RunSpec:
-        waits = [RunWaitSpec(task(w.task_id), dag(w.dag_id), run(w.run_id), task(w.target)) for w in old.waits_for or ()]
+        waits = [
+            RunWaitSpec(task(w.task_id), dag(w.dag_id), run(w.run_id), task(w.target)) for w in old.waits_for or ()
+        ]
         return replace(
             old,
             dag_id=dag(old.dag_id),

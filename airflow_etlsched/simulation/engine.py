@@ -79,7 +79,9 @@ class Simulation:
 
     def play(self) -> Outcome:
         state, events, policy = self.state, self._events, self.policy
-        arrivals = sorted(self.scenario.arrivals.values(), key=lambda arrival: (arrival.time, arrival.key), reverse=True)
+        arrivals = sorted(
+            self.scenario.arrivals.values(), key=lambda arrival: (arrival.time, arrival.key), reverse=True
+        )
         while arrivals or events or self._time_out_a_sensor():
             now = events[0][0] if events else math.inf
             if arrivals and arrivals[-1].time < now:

@@ -151,7 +151,12 @@ def _with_line(message: str, content: bytes) -> str:
     return re.sub(r"\(byte (\d+)\)", line, message)
 
 
-_NAMED_BY = {"dags": ("DAG", "dag_id"), "tasks": ("task", "task_id"), "runs": ("run", "run_id"), "pools": ("pool", "name")}
+_NAMED_BY = {
+    "dags": ("DAG", "dag_id"),
+    "tasks": ("task", "task_id"),
+    "runs": ("run", "run_id"),
+    "pools": ("pool", "name"),
+}
 _SPECS: dict[str, type[Spec]] = {
     "": ScenarioSpec,
     "dags": DagSpec,

@@ -98,7 +98,9 @@ def replay(history: Scenario, what_if: Scenario, policy: Policy, announce: Calla
     best = min(ours.metrics.mean_turnaround, (once_learned or ours.metrics).mean_turnaround)
     if speedup(stock.metrics.mean_turnaround, best) < WORTH_HAVING:
         announce("Simulating unlimited slots")
-        unlimited = play(resized(history, dict.fromkeys(history.pools, math.inf), math.inf), STOCK).metrics.mean_turnaround
+        unlimited = play(
+            resized(history, dict.fromkeys(history.pools, math.inf), math.inf), STOCK
+        ).metrics.mean_turnaround
     announce("Looking for slots to give up")
     smallest = _smallest(history, policy, stock.metrics) if unlimited is None else None
     real = fmean(observed) if len(observed) == len(history.arrivals) else None
@@ -111,7 +113,9 @@ def _smallest(history: Scenario, policy: Policy, today: Metrics) -> Scenario | N
     too_small, enough = 0.0, 1.0
     for _ in range(SEARCH_STEPS):
         share = (too_small + enough) / 2
-        pools = {name: max(_scaled(slots, share), widest[name]) for name, slots in history.pools.items() if widest[name]}
+        pools = {
+            name: max(_scaled(slots, share), widest[name]) for name, slots in history.pools.items() if widest[name]
+        }
         smaller = resized(history, pools, _scaled(history.parallelism, share))
         metrics = play(smaller, policy).metrics
         if (

@@ -69,7 +69,9 @@ def read_template(spec: DagSpec, pools: Mapping[str, float]) -> Template:
     return Template(spec, estimate(Estimator(), blueprint, pools), deadlines, waits)
 
 
-def estimate(estimator: Estimator, blueprint: Blueprint, pools: Mapping[str, float], known: Counts | None = None) -> Dag:
+def estimate(
+    estimator: Estimator, blueprint: Blueprint, pools: Mapping[str, float], known: Counts | None = None
+) -> Dag:
     return estimator.dag(blueprint, known, partial(_fit_to_pools, pools))
 
 

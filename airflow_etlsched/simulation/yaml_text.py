@@ -5,7 +5,7 @@ YAML 1.1 would read `deadline: 18:30` as 1110, `run_id: 2027-01-04` as a date an
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any
 
 import yaml
 
@@ -16,7 +16,7 @@ MAX_VALUES = 5_000_000  # after aliases are expanded
 
 
 class _TextLoader(yaml.CSafeLoader):
-    yaml_implicit_resolvers: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
+    yaml_implicit_resolvers = {  # noqa: RUF012
         first: [resolver for resolver in resolvers if resolver[0].endswith((":merge", ":null"))]
         for first, resolvers in yaml.CSafeLoader.yaml_implicit_resolvers.items()
     }

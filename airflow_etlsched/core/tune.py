@@ -1,2 +1,0 @@
-import os
-def T(k, d): return float(os.environ.get("T_"+k, d))

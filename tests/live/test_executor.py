@@ -1,0 +1,132 @@
+"""The executor on a real scheduler and SQLite. `make versions` runs this file on each supported Airflow."""
+
+import json
+
+import pytest
+
+from demo.sandbox import STOCK
+
+from .harness import FAULTY, Airflow
+
+POOLS = {"one": 1, "four": 4, "fast": 1, "slow": 1, "home": 1, "away": 1}
+SETTINGS = {"etlsched.interchangeable_pools": json.dumps({"home": {}, "away": {"speed": 0.5, "queue": "far"}})}
+
+
+@pytest.fixture(scope="module")
+def airflow(tmp_path_factory):
+    with Airflow(tmp_path_factory.mktemp("airflow"), ["ordering"], POOLS, settings=SETTINGS) as airflow:
+        airflow.start_scheduler(FAULTY)
+        yield airflow
+
+
+def race(airflow, run_id, *dag_ids):
+    """The order in which the DAGs' first tasks get the pool's one slot, having arrived in the order given."""
+    airflow.hold("one", run_id)
+    for dag_id in dag_ids:
+        airflow.enqueue(dag_id, run_id=run_id)
+    airflow.open("one")
+    airflow.finish(*dag_ids, run_id=run_id)
+    return sorted(dag_ids, key=lambda dag_id: airflow.queued_at(dag_id, run_id=run_id))
+
+
+def test_priority_then_deadline_then_a_short_run_overtake_a_long_one(airflow):
+    assert race(airflow, "r", "long", "short", "due", "vip") == ["vip", "due", "short", "long"]
+
+
+def test_a_wide_task_starts_despite_narrow_ones_while_a_short_one_fills_the_gap(airflow):
+    airflow.hold("four")
+    airflow.enqueue("wide")
+    for number in range(4):
+        airflow.enqueue("narrow", run_id=f"r{number}")
+    airflow.trigger("filler", "r")
+    airflow.finish("filler")
+    assert airflow.task("wide").state == "scheduled"
+    airflow.open("four")
+    for number in range(4):
+        airflow.wait_run("narrow", f"r{number}")
+        assert airflow.queued_at("narrow", run_id=f"r{number}") > airflow.queued_at("wide")
+
+
+def test_a_task_moves_to_a_pool_that_its_cost_names_if_that_ends_sooner(airflow):
+    airflow.hold("fast")
+    airflow.enqueue("patient")
+    airflow.trigger("movable", "r")
+    airflow.finish("movable")
+    assert airflow.task("patient").state == "scheduled"
+    airflow.open("fast")
+    airflow.finish("patient")
+    assert (airflow.task("movable").pool, airflow.task("patient").pool) == ("slow", "fast")
+
+
+def test_a_task_moves_between_interchangeable_pools_and_takes_their_queue(airflow):
+    airflow.hold("home")
+    airflow.trigger("unhinted", "r")
+    airflow.finish("unhinted")
+    airflow.open("home")
+    assert (airflow.task("unhinted").pool, airflow.task("unhinted").queue) == ("away", "far")
+
+
+def test_a_sensor_lends_its_priority_to_its_target_and_never_locks_it_out(airflow):
+    airflow.hold("one", "s")
+    airflow.enqueue("short", run_id="s")
+    for dag_id in ("watcher", "source"):
+        airflow.enqueue(dag_id, run_id="s", logical_date="2026-01-01T00:00:00Z")
+    airflow.open("one")
+    airflow.finish("watcher", "short", run_id="s")
+    order = sorted(("short", "watcher", "source"), key=lambda dag_id: airflow.queued_at(dag_id, run_id="s"))
+    assert order == ["source", "watcher", "short"]
+
+
+def test_priority_reaches_the_producer_of_an_asset(airflow):
+    assert race(airflow, "a", "short", "producer") == ["producer", "short"]
+
+
+def test_hints_are_read_from_every_kind_of_task_and_a_bad_one_is_reported_once(airflow):
+    (dag,) = airflow.etlsched("inspect", "hints")
+    found = {task["task_id"]: (task["cost"]["default_pool"], task["rows_in"], task["stratum"]) for task in dag["tasks"]}
+    assert [found[name] for name in ("decorated", "classic", "mapped")] == [(300, 1000, 0), (7, 100, 0), (200, 100, 1)]
+    for run_id in ("r1", "r2"):
+        airflow.trigger("hints", run_id)
+    for run_id in ("r1", "r2"):
+        airflow.wait_run("hints", run_id)
+    assert airflow.log().count("DAG 'hints', task 'bad': hint 'cost' is ignored") == 1
+    assert airflow.log().count("DAG 'hints', task 'bad': hint 'selectivity' is ignored") == 1
+
+
+def test_all_of_the_above_was_planned_by_us(airflow):
+    airflow.assert_never_fell_back()
+
+
+def test_the_command_is_mounted_in_airflow(airflow):
+    assert "Critical path: t > u" in airflow.run("airflow", "etlsched", "inspect", "long").stdout
+    missing = airflow.run("airflow", "etlsched", "inspect", "nothing", check=False)
+    assert (missing.returncode, missing.stderr.splitlines()[-1]) == (2, "etlsched: Airflow has no DAG 'nothing'")
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("raise", "planning failed; stock ordering for this loop"),
+        ("slow", "over time_budget"),
+        ("reorder", "etlsched stands aside"),
+    ],
+)
+def test_a_faulty_planner_leaves_every_run_succeeding_in_stock_order(airflow, fault, message):
+    if fault == "reorder":
+        airflow.start_scheduler(FAULTY)  # the slow planner is still resting
+    airflow.fault(fault)
+    try:
+        assert race(airflow, fault, "short", "long") == ["long", "short"]
+    finally:
+        airflow.fault("")
+    assert message in airflow.log()
+    assert airflow.is_running("scheduler")
+
+
+def test_the_weight_strategy_works_under_the_stock_executor(airflow):
+    airflow.start_scheduler(STOCK)
+    airflow.trigger("ranked", "r")
+    airflow.finish("ranked")
+    order = sorted(("many", "heavy", "declared", "lowered"), key=lambda name: airflow.queued_at("ranked", name))
+    assert order == ["declared", "heavy", "many", "lowered"]
+    assert [airflow.task("ranked", name).priority_weight for name in ("declared", "lowered")] == [2**31 - 1, 1 - 2**31]
