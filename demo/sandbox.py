@@ -17,6 +17,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
+import psutil
 from sqlalchemy import create_engine, text
 
 STOCK = "LocalExecutor"
@@ -32,13 +33,17 @@ def free_port() -> int:
 
 
 def stop_process(process: subprocess.Popen[bytes], gently: bool = True) -> None:
-    """With all its children: each process is started in a group of its own."""
+    """With all its descendants, some of which leave its process group."""
+    descendants = psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
     if gently and process.poll() is None:
         process.terminate()
         with suppress(subprocess.TimeoutExpired):
             process.wait(10)
     with suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGKILL)
+    for descendant in descendants:
+        with suppress(psutil.NoSuchProcess):
+            descendant.kill()
     process.wait()
 
 

@@ -31,6 +31,16 @@ class TestOrder:
         doc = document(4, [dag("long", *chain(*[200] * 10)), single("s", 100)], [run("long"), *stream("s", 0, 50)])
         assert Played(doc).makespan == 2000
 
+    @pytest.mark.parametrize("start", [0, 1e7])
+    def test_it_does_so_however_long_the_scheduler_has_been_up(self, start):
+        runs = [run("s", 0, "early"), run("long", start + 500), *stream("s", 0, 50, start + 500)]
+        assert Played(document(4, [dag("long", *chain(*[200] * 10)), single("s", 100)], runs)).makespan == start + 2500
+
+    def test_a_trifle_still_passes_the_runs_that_bound_the_night(self):
+        long = dag("long", *(task(f"t{n}", 1200) for n in range(3)))
+        played = Played(document(4, [long, single("report", 60)], [*stream("long", 0, 2), run("report", 5)]))
+        assert played("report").start == 1200
+
 
 class TestDeclaredPriority:
     def test_it_outranks_shortness_and_deadlines(self):
@@ -138,6 +148,10 @@ class TestStarvation:
             for n in range(3000)
         ]
         assert Played(document(4, dags, [*runs, run("wide", 20)]))("wide").start <= 20 + 2 * 60 * max(*factors, 1)
+
+    def test_a_wide_task_needs_no_priority_to_get_through_a_trickle_of_shorter_ones(self):
+        runs = [*stream("s", 10, 700), run("wide", 5)]
+        assert Played(document(4, [single("s", 25), single("wide", 60, pool_slots=4)], runs))("wide").start < 300
 
     def test_the_gap_before_a_wide_task_is_filled(self):
         dags = [single("holder", 1000), single("wide", 10, pool_slots=2, priority_weight=2)]

@@ -20,7 +20,7 @@ def work_weight(slots: float) -> float:
 class Goal(Lane):
     """A claim's score is minus the longest path from its job's start to the goal."""
 
-    __slots__ = ("alarm", "deadline", "own_seconds", "path", "span", "work", "work_weight")
+    __slots__ = ("alarm", "deadline", "own_seconds", "path", "slack", "span", "work", "work_weight")
 
     def __init__(self, run: Run, tie_break: tuple[Any, ...], work_weight: float) -> None:
         Lane.__init__(self, run, tie_break)
@@ -30,6 +30,7 @@ class Goal(Lane):
         self.own_seconds = 0.0  # their durations added up, without other runs' jobs
         self.path = 0.0  # longest path left
         self.span = 0.0  # time left if it never waits: its path, or longer under max_active_tasks
+        self.slack = math.inf  # about how long it can wait without making the night longer
         self.alarm = math.inf
 
     @property

@@ -14,6 +14,8 @@ from .state import State
 PATH_MARGIN = 0.25  # a run takes longer than its longest path: stages are uneven and estimates are off
 TOLERANCE = 0.02  # how much longer a busy spell may get so that short runs go first
 FILLS_ITS_POOL = 0.9  # such a run leaves no slots idle when it goes last
+TRIFLE = 0.05  # if all other work is no more than this share of the night, it goes first after all
+LONGEST_NIGHT = 86400.0
 INFLOW_WEIGHT = 3.0
 
 
@@ -33,7 +35,9 @@ class Night:
         self._state = state
         self.resources: dict[tuple[str, ...] | str, Resource] = {}
         self._distinct: list[Resource] = []
-        self.busy_since = state.now
+        self._goals: set[Goal] = set()
+        self._busy_since = state.now
+        self._courtesy = 0.0  # work that may pass the hurried runs
         self._end = state.now
         self._longest: Goal | None = None
         self._longest_end = -math.inf
@@ -53,6 +57,9 @@ class Night:
 
     def note_arrival(self, goal: Goal) -> None:
         """Runs that arrive together count as one arrival: a burst is not a stream."""
+        if not self._goals or goal.run.arrival < self._busy_since:
+            self._busy_since = goal.run.arrival
+        self._goals.add(goal)
         gap = goal.run.arrival - self._last_arrival
         if gap > 0:
             self._last_arrival = goal.run.arrival
@@ -61,23 +68,30 @@ class Night:
             self._arrivals += 1
             self._mean_work += (goal.work - self._mean_work) / min(self._arrivals, 32)
 
-    def note_span(self, goal: Goal, end: float) -> None:
-        if end > self._longest_end:
-            self._longest, self._longest_end = goal, end
-
     def forget(self, goal: Goal) -> None:
+        self._goals.discard(goal)
         if goal is self._longest:
             self._longest, self._longest_end = None, -math.inf
 
-    def update(self, now: float) -> None:
-        end = self._longest_end
+    def update(self, now: float, changed: list[Goal]) -> None:
+        """Set the slack of the goals that have changed, which include all that are being hurried."""
+        for goal in changed:
+            if now + goal.span > self._longest_end:
+                self._longest, self._longest_end = goal, now + goal.span
+        end, unhurried = self._longest_end, 0.0
         for resource in self._distinct:
+            unhurried += resource.backlog
             if now + resource.backlog > end:
                 end = now + resource.backlog
-        self._end = end + TOLERANCE * (end - self.busy_since)
+        length = end - (self._busy_since if self._busy_since > now - LONGEST_NIGHT else now - LONGEST_NIGHT)
+        self._end = end + TOLERANCE * length
+        for goal in changed:
+            goal.slack = self._slack(goal, now)
+            if not goal.slack:
+                unhurried -= goal.work
+        self._courtesy = unhurried if unhurried <= TRIFLE * (end - now) else 0.0
 
-    def slack(self, goal: Goal, now: float) -> float:
-        """About how long the run can wait without making the night longer; 0 if it cannot."""
+    def _slack(self, goal: Goal, now: float) -> float:
         if goal.work > FILLS_ITS_POOL * goal.span:
             return math.inf
         slack = self._end - now - goal.span - PATH_MARGIN * goal.path
@@ -93,4 +107,5 @@ class Night:
 
     def hurried_score(self, goal: Goal, now: float) -> float:
         """The run's size no longer counts: only its jobs' slack, and some of the time that it still has to spare."""
-        return (goal.path if goal.path == goal.span else 0.0) + 0.5 * max(0.0, self._end - now - goal.span)
+        score = (goal.path if goal.path == goal.span else 0.0) + 0.5 * max(0.0, self._end - now - goal.span)
+        return score + (goal.work_weight + 1) * self._courtesy

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from .policies import Policy
 
 AGING = 0.01  # seconds of score forgiven for each second since the run arrived
+WIDE = 0.5  # of a pool
 GRID = 2.0**32  # adding and removing it rounds to a microsecond, so that sums neither drift nor depend on their order
 LAST = 1e9  # the score of a sensor that could only poll
 
@@ -109,8 +110,6 @@ class LeastWorkFirst(Queue):
     def review(self) -> None:
         now, night, alarms = self.state.now, self._night, self._alarms
         changed: dict[Any, None] = self.changed
-        if not self.heads:
-            night.busy_since = now
         while alarms and alarms[0][0] <= now:
             time, _, goal = heappop(alarms)
             if time == goal.alarm:
@@ -122,12 +121,13 @@ class LeastWorkFirst(Queue):
         if self._provisional:
             changed.update(self._provisional)
             self._provisional = {}
+        live = []
         for goal in changed:
             if goal.ready and goal.deadline == math.inf:
                 goal.measure(now)
                 if not goal.run.backfill:
-                    night.note_span(goal, now + goal.span)
-        night.update(now)
+                    live.append(goal)
+        night.update(now, live)
         if self._deadlines:
             at_risk = goals_at_risk(self.state, self._deadlines)
             for goal in self._deadlines:
@@ -146,15 +146,15 @@ class LeastWorkFirst(Queue):
         goal.score = goal.size + AGING * run.arrival
         alarm = math.inf
         if not run.backfill:
-            if slack := self._night.slack(goal, now):
-                alarm = now + slack / 2
+            if goal.slack:
+                alarm = now + goal.slack / 2
             else:
                 goal.score = self._night.hurried_score(goal, now) + AGING * run.arrival
                 self._provisional[goal] = None
         if run.ready and not run.running:
             # Backfills take one turn between them, or a thousand would all pass today's runs together.
             starves = max(run.idle_since, self._backfill_served) if run.backfill else run.idle_since
-            starves += self.policy.max_wait
+            starves += self._patience(goal)
             if starves <= now:
                 goal.tier = STARVED_BACKFILL if run.backfill else STARVED
                 goal.score = run.idle_since + goal.path
@@ -165,3 +165,10 @@ class LeastWorkFirst(Queue):
         if alarm < goal.alarm:
             goal.alarm = alarm
             heappush(self._alarms, (alarm, next(self._alarm_numbers), goal))
+
+    def _patience(self, goal: Goal) -> float:
+        """Even a trickle of shorter runs keeps a large part of a pool from ever being free at once."""
+        job = goal.ready[0][3]
+        if job.slots > 1 and not goal.run.backfill and job.slots >= WIDE * self.state.pools[job.choices[0][0]].capacity:
+            return min(goal.size, self.policy.max_wait)
+        return self.policy.max_wait

@@ -17,6 +17,7 @@ class Outline:
     width: int | None = None  # of a mapped task, if the DAG fixes it
     repeats: bool = False  # it is in a loop, so its executions come one after another
     speeds: dict[str, float] | None = None  # the pools that it may use, when no hint or setting names them
+    only_waits: bool = False  # its past durations are other tasks', which the plan already counts
     instant: bool = False  # Airflow finishes it without a worker
 
 

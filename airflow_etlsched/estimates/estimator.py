@@ -18,6 +18,7 @@ from .series import Line
 from .volumes import Counts, flow_rows
 
 UNKNOWN_COST = 60.0  # seconds, for a task about which nothing at all is known
+POKE_SECONDS = 1.0
 HINT_SPREAD = 0.4
 BORROWED_SPREAD = 1.0
 
@@ -110,6 +111,8 @@ class Estimator:
         """Empty if the task has neither hints nor history."""
         if outline.instant:
             return {outline.task.pool: Estimate(0.0, "needs no worker", 0.0)}
+        if outline.only_waits and outline.hints.cost is None:
+            return {outline.task.pool: Estimate(POKE_SECONDS, "waits for another DAG", HINT_SPREAD)}
         hints, speeds = outline.hints, self._speeds(outline)
         hinted = hints.cost is not None or (hints.cost_per_row is not None and rows is not None)
         lines = {
@@ -137,7 +140,7 @@ class Estimator:
     def _borrow(self, blueprint: Blueprint, found: Estimates) -> None:
         lenders: dict[object, list[float]] = defaultdict(list)
         for outline in blueprint.outlines:
-            if (own := found[outline.task.task_id]) and not outline.instant:
+            if (own := found[outline.task.task_id]) and not (outline.instant or outline.only_waits):
                 for kin in _kinship(outline).values():
                     lenders[kin].append(fmean(estimate.seconds for estimate in own.values()))
         usual = {kin: median(values) for kin, values in lenders.items()}

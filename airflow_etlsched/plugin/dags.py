@@ -59,8 +59,8 @@ def read_dag(dag: Any) -> AirflowDag:
         task.max_active_per_dag = operator.max_active_tis_per_dag
         task.max_active_per_run = operator.max_active_tis_per_dagrun
         task.blocking, task.transfer_cost = bool(hints.blocking), hints.transfer_cost or 0.0
-        is_sensor = watch is not None or getattr(operator, "_is_sensor", False)
-        task.polls = bool(is_sensor) and not _argument(operator, "reschedule")
+        reschedules = _argument(operator, "reschedule") or _argument(operator, "mode") == "reschedule"
+        task.polls = (watch is not None or _is_sensor(operator)) and not reschedules
         outline = Outline(task, hints, operator.operator_name, _fixed_width(operator), compat.in_loop(operator))
         outline.instant = operator.inherits_from_empty_operator and not (
             operator.outlets or operator.inlets or operator.has_on_execute_callback or operator.has_on_success_callback
@@ -70,6 +70,7 @@ def read_dag(dag: Any) -> AirflowDag:
         result.queues[name] = _plain(operator.queue, "default")
         if watch:
             result.watches[name] = watch
+            outline.only_waits = not watch.triggers
         if operator.trigger_rule in _MET_BY_SUCCESS and not (operator.depends_on_past or outline.instant):
             result.predictable.add(name)
         group = operator.task_group
@@ -88,6 +89,11 @@ def _plain(value: Any, default: Any) -> Any:
 
 def _argument(operator: Any, name: str) -> Any:
     return getattr(operator, "partial_kwargs", {}).get(name, getattr(operator, name, None))
+
+
+def _is_sensor(operator: Any) -> bool:
+    """Only a mapped operator keeps the flag when it is deserialized."""
+    return bool(getattr(operator, "_is_sensor", False)) or hasattr(operator, "reschedule")
 
 
 def _fixed_width(operator: Any) -> int | None:
@@ -121,7 +127,7 @@ def _read_watch(operator: Any) -> Watch | None:
     if _argument(operator, "wait_for_completion") and isinstance(dag_id := _argument(operator, "trigger_dag_id"), str):
         return Watch(dag_id, triggers=True)
     dag_id = _argument(operator, "external_dag_id")
-    if not isinstance(dag_id, str) or not getattr(operator, "_is_sensor", False):
+    if not isinstance(dag_id, str) or not _is_sensor(operator):
         return None
     task_ids = _argument(operator, "external_task_ids") or _argument(operator, "external_task_id") or ()
     task_ids = [task_ids] if isinstance(task_ids, str) else [name for name in task_ids if isinstance(name, str)]

@@ -32,5 +32,4 @@ def get_provider_info() -> dict[str, Any]:
         "description": "Duration-aware scheduling: DAG runs finish sooner on the same workers.",
         "config": {"etlsched": {"description": "Settings of the airflow_etlsched executors.", "options": options}},
         "cli": ["airflow_etlsched.cli.mount.airflow_commands"],
-        "plugins": [{"name": "etlsched", "plugin-class": "airflow_etlsched.plugin.registration.EtlschedPlugin"}],
     }

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import re
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
@@ -118,16 +120,18 @@ def read_spec(path: Path) -> ScenarioSpec:
         raise InputError("the file is empty")
     try:
         if is_json:
-            return msgspec.json.decode(text, type=ScenarioSpec, strict=False)
+            with suppress(msgspec.DecodeError):
+                return msgspec.json.decode(text, type=ScenarioSpec, strict=False)
+            return spec_from(json.loads(text))  # slower, but can say where the fault is
         from .yaml_text import load_yaml  # importing PyYAML takes as long as simulating a small scenario
 
         return spec_from(load_yaml(text))
-    except msgspec.ValidationError as error:
-        raise InputError(_describe(error, _untyped(text))) from None
-    except msgspec.DecodeError as error:
-        raise InputError(_with_line(str(error), content)) from None
+    except json.JSONDecodeError as error:
+        raise InputError(f"not valid JSON: {error.msg} (line {error.lineno})") from None
     except RecursionError:
         raise InputError("nested too deeply") from None
+    except ValueError as error:  # ours, or a number of thousands of digits
+        raise InputError(str(error).partition("; use sys.")[0]) from None
 
 
 def spec_from(document: object) -> ScenarioSpec:
@@ -135,20 +139,6 @@ def spec_from(document: object) -> ScenarioSpec:
         return msgspec.convert(document, ScenarioSpec, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(_describe(error, document)) from None
-
-
-def _untyped(text: str) -> object:
-    try:
-        return msgspec.json.decode(text)
-    except (msgspec.DecodeError, RecursionError):
-        return None
-
-
-def _with_line(message: str, content: bytes) -> str:
-    def line(match: re.Match[str]) -> str:
-        return "(line {})".format(content.count(b"\n", 0, int(match[1])) + 1)
-
-    return re.sub(r"\(byte (\d+)\)", line, message)
 
 
 _NAMED_BY = {

@@ -36,7 +36,12 @@ class Airflow(Sandbox):
         (self.home / "fault").write_text(kind)
 
     def tasks(self, dag_id, task_id="t", run_id="r"):
-        live = self.sql("SELECT * FROM task_instance WHERE dag_id = :d AND task_id = :t AND run_id = :r", d=dag_id, t=task_id, r=run_id)
+        live = self.sql(
+            "SELECT * FROM task_instance WHERE dag_id = :d AND task_id = :t AND run_id = :r",
+            d=dag_id,
+            t=task_id,
+            r=run_id,
+        )
         return [row for row in live if getattr(row, "working_set", True)]
 
     def task(self, dag_id, task_id="t", run_id="r"):
@@ -81,4 +86,8 @@ class Airflow(Sandbox):
 
     def assert_never_fell_back(self, name="scheduler"):
         assert self.is_running(name)
-        assert not [line for line in self.log(name).splitlines() if "etlsched:" in line and ("stock ordering" in line or "[error" in line)]
+        assert not [
+            line
+            for line in self.log(name).splitlines()
+            if "etlsched:" in line and ("stock ordering" in line or "[error" in line)
+        ]

@@ -17,10 +17,14 @@ def airflow(tmp_path_factory):
         airflow.empty_export = airflow.run("etlsched", "export", "--out", "empty.json", check=False)
         airflow.start("triggerer", ["airflow", "triggerer", "--skip-serve-logs"])
         airflow.start_scheduler(STOCK)
+        airflow.trigger("hold_one", "warm")  # the API server's first request takes seconds
+        airflow.open("one")
+        airflow.wait_run("hold_one", "warm")
         for dag_id in ("shapes", "after_shapes", "looks_short", "looks_long", "marked"):
             airflow.trigger(dag_id, "r", logical_date=DATE)
         airflow.wait_state("running", "marked")
         airflow.api("PATCH", "/api/v2/dags/marked/dagRuns/r/taskInstances/t", {"new_state": "success"})
+        airflow.open("marked")
         airflow.wait_state("success", "shapes", "flaky")
         airflow.wait_state("deferred", "shapes", "deferred")
         airflow.open("away")
@@ -47,7 +51,7 @@ def test_evidence_replaces_a_hint(estimates):
 def test_time_that_was_not_the_tasks_own_work_is_left_out(airflow, estimates):
     for task_id in ("deferred", "rescheduled"):
         assert estimates["shapes", task_id]["source"] == "history"
-        assert estimates["shapes", task_id]["seconds"] < airflow.task("shapes", task_id).duration - 3
+        assert estimates["shapes", task_id]["seconds"] < 5  # each was away for longer than flaky's first try
     assert estimates["shapes", "flaky"]["seconds"] == pytest.approx(airflow.task("shapes", "flaky").duration, abs=0.1)
     assert estimates["marked", "t"]["source"] == "operator"
     assert estimates["shapes", "not_taken"]["source"] == "siblings"

@@ -9,7 +9,7 @@ from airflow_etlsched import report_rows
 holder("one")
 single("looks_short", 1, seconds=3, pool="one")
 single("looks_long", "1h", pool="one")
-single("marked", gated="never")
+single("marked", gated="marked")
 
 with DAG("sized", schedule=None):
 

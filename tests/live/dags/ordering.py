@@ -22,7 +22,9 @@ single("patient", {"fast": "1m", "slow": "5h"}, pool="fast")
 single("unhinted", pool="home")
 
 with DAG("watcher", schedule=None):
-    ExternalTaskSensor(task_id="t", external_dag_id="source", external_task_id="t", poke_interval=1, pool="one", priority_weight=9)
+    ExternalTaskSensor(
+        task_id="t", external_dag_id="source", external_task_id="t", poke_interval=1, pool="one", priority_weight=9
+    )
 single("source", "3h", pool="one")
 
 table = Asset("table")

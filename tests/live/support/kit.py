@@ -15,7 +15,9 @@ def gate(name):
 
 def _work(seconds, gated, dag, ti):
     with Path(os.environ["AIRFLOW_HOME"], "executions").open("a") as log:
-        log.write(f"{dag.dag_id} {ti.run_id} {ti.task_id} {ti.map_index} {ti.try_number} {os.environ.get('WORKER', '-')}\n")
+        log.write(
+            f"{dag.dag_id} {ti.run_id} {ti.task_id} {ti.map_index} {ti.try_number} {os.environ.get('WORKER', '-')}\n"
+        )
     while gated and not gate(gated).exists():
         time.sleep(0.1)
     time.sleep(seconds)
