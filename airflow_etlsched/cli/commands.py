@@ -95,6 +95,7 @@ COMMANDS = (
             _JSON,
         ),
     ),
+    Command("doctor", "doctor", "Check the set-up, and look for what would cancel the gain", (_JSON,)),
 )
 
 

@@ -96,7 +96,7 @@ class Estimator:
         memory = self.memory.dags.get(blueprint.dag_id)
         return memory.tasks if memory else {}
 
-    def _speeds(self, outline: Outline) -> dict[str, float]:
+    def speeds(self, outline: Outline) -> dict[str, float]:
         """The pools that the task may use, with their speeds against its own. A mapping in its hints decides alone."""
         for hint in (outline.hints.cost, outline.hints.cost_per_row):
             if isinstance(hint, dict):
@@ -113,7 +113,7 @@ class Estimator:
             return {outline.task.pool: Estimate(0.0, "needs no worker", 0.0)}
         if outline.only_waits and outline.hints.cost is None:
             return {outline.task.pool: Estimate(POKE_SECONDS, "waits for another DAG", HINT_SPREAD)}
-        hints, speeds = outline.hints, self._speeds(outline)
+        hints, speeds = outline.hints, self.speeds(outline)
         hinted = hints.cost is not None or (hints.cost_per_row is not None and rows is not None)
         lines = {
             pool: _hinted_line(hints, pool, speed) if hinted else Line(1 / speed, 0.0) for pool, speed in speeds.items()
@@ -161,7 +161,7 @@ class Estimator:
                 source, seconds = next(((s, v) for s, v in sources.items() if v is not None), ("default", UNKNOWN_COST))
                 found[outline.task.task_id] = {
                     pool: Estimate(seconds / speed, source, BORROWED_SPREAD)
-                    for pool, speed in self._speeds(outline).items()
+                    for pool, speed in self.speeds(outline).items()
                 }
 
 

@@ -59,7 +59,7 @@ class Catalog:
         hashes: dict[Any, str] = {}
         for ids in chunks(list(self._versions)):
             query = select(SerializedDagModel.dag_version_id, SerializedDagModel.dag_hash)
-            hashes.update(session.execute(query.where(SerializedDagModel.dag_version_id.in_(ids))).tuples().all())
+            hashes.update(session.execute(query.where(SerializedDagModel.dag_version_id.in_(ids))).all())
         self._versions = {
             version_id: entry
             for version_id, entry in self._versions.items()

@@ -166,7 +166,7 @@ class _Exporter:
             for number, version in enumerate(versions, start=1):
                 version.name = dag_id if version is versions[-1] else f"{dag_id}@{number}"
         _link_sensors(by_dag)
-        limits = dict(self._session.execute(select(DagModel.dag_id, DagModel.max_active_runs)).tuples().all())
+        limits = dict(self._session.execute(select(DagModel.dag_id, DagModel.max_active_runs)).all())
         origin = min(run.arrival for version in self.versions.values() for run in version.runs)
         dags, runs = [], []
         for version in self.versions.values():

@@ -25,13 +25,14 @@ class Knowledge:
         self.estimator = Estimator(interchangeable=self.settings.speeds)
         self.learner = Learner(self.estimator, self.catalog)
 
-    def blueprints(self, dag_id: str | None) -> Iterator[AirflowDag]:
+    def blueprints(self, dag_id: str | None, learn: bool = True) -> Iterator[AirflowDag]:
         """The latest version of one DAG, or of all, once its history has been learned."""
         known = list(self.session.scalars(select(DagModel.dag_id).where(~DagModel.is_stale).order_by(DagModel.dag_id)))
         if dag_id is not None and self.catalog.latest(self.session, dag_id) is None:
             raise InputError(f"Airflow has no DAG {dag_id!r}")
         wanted = known if dag_id is None else [dag_id]
-        self.learner.catch_up(self.session, wanted)
+        if learn:
+            self.learner.catch_up(self.session, wanted)
         return (blueprint for name in wanted if (blueprint := self.catalog.latest(self.session, name)))
 
     def pool_sizes(self) -> dict[str, float]:

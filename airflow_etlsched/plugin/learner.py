@@ -90,7 +90,7 @@ class Learner:
         """DAGs that have just finished a run or begun their first come before the sweep over all the others."""
         self._next_look = now + LOOK_SECONDS
         query = select(DagRun.dag_id, DagRun.id).where(DagRun.state.in_(("queued", "running")))
-        active = set(session.execute(query).tuples())
+        active = {(dag_id, run_id) for dag_id, run_id in session.execute(query)}
         urgent = {dag_id for dag_id, _ in self._active - active} | ({dag_id for dag_id, _ in active} - self._seen)
         self._to_do = dict.fromkeys(sorted(urgent)) | {k: v for k, v in self._to_do.items() if k not in urgent}
         self._active = active

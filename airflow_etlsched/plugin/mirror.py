@@ -20,10 +20,11 @@ from ..estimates.estimator import Estimator
 from ..estimates.volumes import Counts
 from . import links, queries
 from .catalog import Catalog, chunks
-from .dags import AirflowDag, report_once
+from .dags import AirflowDag
 from .queries import FINISHED_STATES, PoolRow
 from .run_view import LAUNCH_SECONDS, Rules, RunView, known_rows, view_run
 from .settings import Settings
+from .stalls import Stalls
 
 RECHECK_SECONDS = 30.0  # DAG versions, asset links, and runs that seem unchanged
 RECHECKS_PER_SYNC = 10  # runs
@@ -44,7 +45,7 @@ class Mirror:
         self.views: dict[RunKey, RunView] = {}
         self.unreadable: set[RunKey] = set()
         self.pools: dict[str, PoolRow] = {}
-        self.stalled: set[str] = set()
+        self.stalls = Stalls(settings.stalled_after)
         self.refused: set[Any] = set()  # ids of rows that Airflow would not admit, and that are left to it
         self._read: dict[RunKey, tuple[tuple[Any, ...], float]] = {}  # fingerprint, and when; oldest first
         self._dags: dict[AirflowDag, Dag] = {}
@@ -71,7 +72,9 @@ class Mirror:
         for key, (_, when) in zip(self._read, list(self._read.values())[:RECHECKS_PER_SYNC], strict=False):
             if now - when > RECHECK_SECONDS and key not in changed:
                 changed.append(key)
-        rules = Rules(now, grace, self.settings.policy.moves_tasks, self._is_ours)
+        rules = Rules(
+            now, grace, self.settings.policy.moves_tasks, self._is_ours, self.estimator.speeds, self.stalls.victims
+        )
         for keys in chunks(changed, RUNS_PER_QUERY):
             self._read_runs(session, {key: fingerprints[key] for key in keys}, rules, deadline)
         if self._relink:
@@ -100,19 +103,10 @@ class Mirror:
 
     def _read_pools(self, session: Session, now: float) -> None:
         pools = queries.pools(session)
-        stalled = {
-            name
-            for name, pool in pools.items()
-            if not pool.running
-            and pool.queued_since
-            and now - pool.queued_since.timestamp() > self.settings.stalled_after
-        }
-        for name in stalled - self.stalled:
-            report_once(f"pool {name!r} starts none of its queued tasks, so no task is moved there until it does")
         shapes = [{name: (pool.slots, pool.team) for name, pool in found.items()} for found in (pools, self.pools)]
-        if stalled != self.stalled or shapes[0] != shapes[1]:
+        if self.stalls.update(pools, now) or shapes[0] != shapes[1]:
             self.invalidate()
-        self.pools, self.stalled = pools, stalled
+        self.pools = pools
 
     def _read_runs(
         self, session: Session, fingerprints: dict[RunKey, tuple[Any, ...]], rules: Rules, deadline: float
@@ -130,6 +124,7 @@ class Mirror:
             if blueprint is None:
                 self.unreadable.add(key)
             else:
+                self.stalls.note_victims(own, blueprint, rules.now)
                 blueprint.max_active_tasks = header.max_active_tasks
                 dag = self._dag(blueprint, known_rows(header, blueprint, reported.get(key)))
                 view = self.views[key] = view_run(header, own, blueprint, dag, rules)
@@ -198,7 +193,7 @@ class Mirror:
             and pool.slots >= task.slots
             and pool.team in (None, home and home.team)
             and self.settings.manages(name)
-            and name not in self.stalled
+            and name not in self.stalls.pools
         }
         if not usable or not self.settings.manages(task.pool):
             usable = {task.pool: task.costs.get(task.pool, max(task.costs.values()))}

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..core.errors import InputError
 from ..core.graph import Dag, Task, fastest_first
 from ..core.runs import DONE, PARKED, PENDING, READY, RUNNING, Job, Run
+from ..estimates.blueprint import Outline
 from ..estimates.hints import deadline_after
 from ..estimates.volumes import Counts, input_rows
 from .dags import AirflowDag, report_once
@@ -39,6 +40,8 @@ class Rules:
     grace: float  # how long a slot is kept for a task that Airflow has yet to schedule
     moves_tasks: bool
     is_ours: Callable[[Any], bool]  # of a row
+    pools_of: Callable[[Outline], Collection[str]]  # where we may have put a task, usable now or not
+    stay_home: Collection[Any]  # ids of rows that were once moved to a pool that started nothing
 
 
 def view_run(header: Any, rows: list[Any], blueprint: AirflowDag, dag: Dag, rules: Rules) -> RunView:
@@ -81,7 +84,7 @@ def view_run(header: Any, rows: list[Any], blueprint: AirflowDag, dag: Dag, rule
             job = Job(run, task, None if number < 0 else number)
             if row.state is not None:
                 job.count = 1.0
-            _read_row(job, row, rules)
+            _read_row(job, row, outline, rules)
             if job.status == READY and (header.paused or not rules.is_ours(row)):
                 job.status = PENDING
                 if not header.paused:
@@ -103,14 +106,16 @@ def view_run(header: Any, rows: list[Any], blueprint: AirflowDag, dag: Dag, rule
     return view
 
 
-def _read_row(job: Job, row: Any, rules: Rules) -> None:
+def _read_row(job: Job, row: Any, outline: Outline, rules: Rules) -> None:
     task = job.task
     job.slots = row.pool_slots
     seconds = task.costs.get(row.pool, task.shortest)
     costs = task.costs
     # A pool that the DAG does not know was set by a cluster policy or by expand(), and is respected.
-    if not rules.moves_tasks or (row.pool not in costs and row.pool != task.pool):
+    if not rules.moves_tasks or (row.pool != task.pool and row.pool not in rules.pools_of(outline)):
         costs = {row.pool: seconds}
+    elif row.id in rules.stay_home:
+        costs = {task.pool: seconds}  # Airflow fails a task that gets stuck in a queue three times
     if row.next_method:
         costs, seconds = {pool: min(cost, RESUME_SECONDS) for pool, cost in costs.items()}, min(seconds, RESUME_SECONDS)
     if costs is not task.costs:

@@ -1,0 +1,139 @@
+"""`make scale`: our share of the scheduler loop, and a history of a million tasks, on PostgreSQL."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import fmean, median, quantiles
+
+from airflow_etlsched.report.terminal import print_table
+from demo.sandbox import Sandbox, seconds
+from demo.servers import Postgres
+
+from .speed import ETLSCHED, timed
+
+SUPPORT = Path(__file__).with_name("support")
+EXECUTORS = {"stock": "stopwatch.StockExecutor", "etlsched": "stopwatch.LocalExecutor"}
+
+
+@contextmanager
+def installation() -> Iterator[Sandbox]:
+    with tempfile.TemporaryDirectory() as home, Postgres() as database, Sandbox(Path(home), database.url) as airflow:
+        airflow.env["PYTHONPATH"] = str(SUPPORT)
+        shutil.copy(SUPPORT / "load.py", airflow.dags)
+        airflow.install({"busy": 4})
+        yield airflow
+
+
+def multiply(airflow: Sandbox, copies: int, apart: str) -> None:
+    """Copy every run with its tasks and audit log, each copy `apart` further in the past."""
+    for table in ("dag_run", "task_instance", "log"):
+        columns = {}
+        query = "SELECT column_name, data_type FROM information_schema.columns WHERE table_name = :table"
+        for name, kind in airflow.sql(query, table=table):
+            if kind == "uuid" and name == "id":
+                columns[name] = "gen_random_uuid()"
+            elif name != "id":
+                shifted = f"{name} - n * interval '{apart}'" if kind.startswith("timestamp") else f'"{name}"'
+                columns[name] = "run_id || '_' || n" if name == "run_id" else shifted
+        source = f"{table}, generate_series(1, {copies}) AS n WHERE run_id IS NOT NULL ORDER BY n DESC"
+        names = ", ".join(f'"{name}"' for name in columns)
+        airflow.sql(f"INSERT INTO {table} ({names}) SELECT {', '.join(columns.values())} FROM {source}")
+    airflow.sql("ANALYZE")
+
+
+def loops(airflow: Sandbox, duration: float) -> list[dict[str, float]]:
+    (airflow.home / "loops").write_text("")
+    time.sleep(duration)
+    return [json.loads(line) for line in (airflow.home / "loops").read_text().splitlines()[:-1]]
+
+
+def count(airflow: Sandbox, table: str, state: str) -> int:
+    return int(airflow.sql(f"SELECT count(*) FROM {table} WHERE state = :state", state=state)[0][0])
+
+
+def busy_loop() -> None:
+    rows = []
+    with installation() as airflow:
+        for number in range(10):
+            airflow.trigger(f"busy{number}", "r")
+        multiply(airflow, 101, "1 second")
+        airflow.start_scheduler(EXECUTORS["stock"])
+        airflow.wait_for("the queue to fill", lambda: count(airflow, "task_instance", "scheduled") > 11_000, 600)
+        airflow.sql("ANALYZE")
+        for name, executor in EXECUTORS.items():
+            airflow.start_scheduler(executor)
+            time.sleep(10)
+            found = loops(airflow, 60)
+            ours = [loop["ours"] * 1000 for loop in found]
+            rows.append(
+                [
+                    name,
+                    f"{count(airflow, 'dag_run', 'running'):,} / {count(airflow, 'task_instance', 'scheduled'):,}",
+                    f"{fmean(loop['seconds'] for loop in found) * 1000:.0f}",
+                    f"{fmean(ours):.0f} / {quantiles(ours, n=20)[-1]:.0f}",
+                    f"{median(loop['statements'] for loop in found):.0f}",
+                    max(loop["our_statements"] for loop in found),
+                    f"{found[0]['megabytes']:.0f} to {found[-1]['megabytes']:.0f}",
+                ]
+            )
+    header = [
+        "executor",
+        "runs / waiting",
+        "mean loop (ms)",
+        "ours, mean / p95 (ms)",
+        "statements",
+        "ours at most",
+        "MB",
+    ]
+    print_table(header, rows)
+
+
+def trivial_tasks() -> None:
+    times: dict[str, list[float]] = {name: [] for name in EXECUTORS}
+    with installation() as airflow:
+        for name in ("stock", "etlsched", "etlsched", "stock"):
+            airflow.stop("scheduler")
+            airflow.sql("DELETE FROM dag_run")
+            airflow.trigger("trivial", "r")
+            multiply(airflow, 49, "1 second")
+            airflow.start_scheduler(EXECUTORS[name], {"core.parallelism": "32"})
+            airflow.wait_for("500 tasks", lambda: count(airflow, "dag_run", "success") == 50, 900)
+            ((first, last),) = airflow.sql("SELECT min(start_date), max(end_date) FROM dag_run")
+            times[name].append(seconds(last) - seconds(first))
+    print_table(
+        ["500 trivial tasks", "seconds"], ([name, ", ".join(f"{t:.1f}" for t in own)] for name, own in times.items())
+    )
+
+
+def long_history() -> None:
+    with installation() as airflow:
+        airflow.start_scheduler(EXECUTORS["stock"])
+        for number in range(5):
+            airflow.trigger("trivial", f"r{number}")
+        airflow.wait_for("the first runs", lambda: count(airflow, "dag_run", "success") == 5)
+        airflow.stop("scheduler")
+        multiply(airflow, 19_999, "1 minute")
+        tasks = count(airflow, "task_instance", "success")
+        out = airflow.home / "history.json"
+        _, took, megabytes = timed(ETLSCHED, "export", "--since", "30d", "--out", str(out), env=airflow.env)
+        print(f"export of {tasks:,} tasks: {took:.0f} s, {megabytes:.0f} MB, into {out.stat().st_size / 2**20:.0f} MB")
+        (airflow.home / "loops").write_text("")
+        airflow.start_scheduler(EXECUTORS["etlsched"])
+        time.sleep(20)
+        ours = [json.loads(line)["ours"] for line in (airflow.home / "loops").read_text().splitlines()[:-1]]
+        ((stored,),) = airflow.sql("SELECT count(*) FROM etlsched_store WHERE kind = 'estimates'")
+        print(f"learning from it: {stored} DAG stored, and at most {max(ours) * 1000:.0f} ms added to a loop")
+
+
+PARTS = {"loop": busy_loop, "trivial": trivial_tasks, "history": long_history}
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or PARTS:
+        PARTS[part]()
