@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+AIRFLOW_VERSIONS ?= 3.2 3.3 3.4
 
-.PHONY: setup demo test test-quick lint bench
+.PHONY: setup demo test test-quick lint bench bench-learning scale soak versions
 
 setup: .venv/.ready
 
@@ -29,3 +30,20 @@ lint: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks $(if $(SUITE),--suite $(SUITE))
+
+bench-learning: setup
+	$(BIN)/python -m benchmarks.learning
+
+scale: setup
+	$(BIN)/python -m benchmarks.scale $(PARTS)
+
+soak: setup
+	$(BIN)/python -m benchmarks.soak $(SEED)
+
+versions: setup
+	set -e; for version in $(AIRFLOW_VERSIONS); do \
+		$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-$$version; \
+		$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-$$version/bin/python \
+			--editable . pytest hypothesis "apache-airflow~=$$version.0"; \
+		.venv-$$version/bin/python -m pytest -q tests/live/test_executor.py tests/live/test_learning.py; \
+	done

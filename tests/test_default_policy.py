@@ -36,6 +36,10 @@ class TestOrder:
         runs = [run("s", 0, "early"), run("long", start + 500), *stream("s", 0, 50, start + 500)]
         assert Played(document(4, [dag("long", *chain(*[200] * 10)), single("s", 100)], runs)).makespan == start + 2500
 
+    def test_long_runs_that_fill_the_pool_between_them_still_give_way(self):
+        doc = document(2, [dag("long", *chain(50, 50)), single("short", 20)], [*stream("long", 0, 2), run("short")])
+        assert Played(doc).end("short") == 20
+
     def test_a_trifle_still_passes_the_runs_that_bound_the_night(self):
         long = dag("long", *(task(f"t{n}", 1200) for n in range(3)))
         played = Played(document(4, [long, single("report", 60)], [*stream("long", 0, 2), run("report", 5)]))

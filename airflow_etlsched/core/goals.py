@@ -46,7 +46,7 @@ class Goal(Lane):
         for job, claim in self.running.items():
             left = job.seconds_left(now)
             seconds += left
-            through = left - claim[1] - job.task.shortest
+            through = left - claim[1] - job.shortest
             if through > path:
                 path = through
         capped = seconds / (self.run.dag.max_active_tasks or 1)

@@ -78,18 +78,21 @@ class Night:
         for goal in changed:
             if now + goal.span > self._longest_end:
                 self._longest, self._longest_end = goal, now + goal.span
-        end, unhurried = self._longest_end, 0.0
+        end, backlog = self._longest_end, 0.0
         for resource in self._distinct:
-            unhurried += resource.backlog
+            backlog += resource.backlog
             if now + resource.backlog > end:
                 end = now + resource.backlog
         length = end - (self._busy_since if self._busy_since > now - LONGEST_NIGHT else now - LONGEST_NIGHT)
         self._end = end + TOLERANCE * length
+        hurried = longest = 0.0
         for goal in changed:
             goal.slack = self._slack(goal, now)
             if not goal.slack:
-                unhurried -= goal.work
-        self._courtesy = unhurried if unhurried <= TRIFLE * (end - now) else 0.0
+                hurried, longest = hurried + goal.work, max(longest, goal.span)
+        # Runs that fill the pools between them leave no slots idle at the end, so the rest can still go first.
+        harmless = hurried > FILLS_ITS_POOL * longest or backlog - hurried <= TRIFLE * (end - now)
+        self._courtesy = backlog - hurried if harmless else 0.0
 
     def _slack(self, goal: Goal, now: float) -> float:
         if goal.work > FILLS_ITS_POOL * goal.span:

@@ -29,6 +29,7 @@ class Job:
         "name",
         "pool",
         "run",
+        "shortest",
         "since",
         "slots",
         "status",
@@ -47,6 +48,7 @@ class Job:
         self.name = task.task_id if instance is None else f"{task.task_id}[{instance:06}]"
         self.count = task.instances if instance is None else 1.0
         self.choices = task.choices
+        self.shortest = task.shortest
         self.slots = task.slots
         self.status: int = PENDING
         self.since = run.arrival  # when it became ready, or started
@@ -55,7 +57,7 @@ class Job:
     @property
     def seconds(self) -> float:
         """How long it adds to a path through it."""
-        return self.task.shortest * (1.0 if self.count == 1.0 else min(self.task.rounds, self.count))
+        return self.shortest * (1.0 if self.count == 1.0 else min(self.task.rounds, self.count))
 
     def seconds_left(self, now: float) -> float:
         """A job past its estimate is not about to end: the longer it has run, the longer it is likely to go on."""

@@ -84,7 +84,7 @@ class LeastWorkFirst(Queue):
         task = job.task
         pools = task.choices[0][0] if len(task.choices) == 1 else tuple(task.costs)
         resource = self._night.resources.get(pools) or self._night.add_resource(pools, task)
-        seconds = task.shortest * job.count
+        seconds = job.shortest * job.count
         share = job.slots * resource.slot_share
         work = seconds * (share if share > resource.worker_share else resource.worker_share)
         seconds, work = (seconds + GRID - GRID) * change, (work + GRID - GRID) * change

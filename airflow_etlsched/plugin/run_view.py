@@ -118,6 +118,7 @@ def _read_row(job: Job, row: Any, outline: Outline, rules: Rules) -> None:
         costs = {task.pool: seconds}  # Airflow fails a task that gets stuck in a queue three times
     if row.next_method:
         costs, seconds = {pool: min(cost, RESUME_SECONDS) for pool, cost in costs.items()}, min(seconds, RESUME_SECONDS)
+        job.shortest = min(job.shortest, RESUME_SECONDS)
     if costs is not task.costs:
         job.choices = fastest_first(costs, row.pool)
     if row.state == "scheduled":

@@ -23,7 +23,7 @@ def verdict(replay: Replay) -> list[str]:
                 "That is a poor match, so treat the rest as rough. Usual causes: pools or parallelism were different "
                 "then, workers were fewer than parallelism, or these runs were not under a stock executor."
             )
-    lines.append(f"Under the {ours.policy} policy it would have been {duration(after)}: {change(before, after)}.")
+    lines.append(f"Under the {ours.policy} policy the mean is {duration(after)}: {change(before, after)}.")
     if replay.once_learned:
         learned = replay.once_learned.mean_turnaround
         lines.append(f"With durations learned before the period: {duration(learned)}, {change(before, learned)}.")

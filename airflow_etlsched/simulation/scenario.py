@@ -144,7 +144,7 @@ def _read_run(spec: RunSpec, position: int, templates: Mapping[str, Template], p
     template = templates.get(str(spec.dag_id))
     if template is None:
         raise InputError("unknown DAG")
-    dag, run_id, run_type = template.dag, str(spec.run_id), spec.run_type.lower()
+    dag, run_id, run_type = template.dag, str(spec.run_id), spec.run_type.strip().lower()
     if run_type not in RUN_TYPES:
         raise InputError(f"run_type {spec.run_type!r} is not one of {', '.join(RUN_TYPES)}")
     waiting = {str(wait.task_id): None for wait in spec.waits_for} if spec.waits_for else None

@@ -37,7 +37,11 @@ def load_yaml(text: str) -> object:
         return yaml.load(text, _TextLoader)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise InputError(f"{line}not valid YAML: {error.problem}") from None
+        unseen = ""
+        if error.problem_mark:
+            near = "".join(text.splitlines()[max(error.problem_mark.line - 1, 0) : error.problem_mark.line + 1])
+            unseen = " (replace tabs and no-break spaces with spaces)" if "\t" in near or "\xa0" in near else ""
+        raise InputError(f"{line}not valid YAML: {error.problem}{unseen}") from None
     except yaml.YAMLError as error:
         raise InputError(f"not valid YAML: {' '.join(str(error).split())}") from None
 

@@ -26,6 +26,14 @@ class Airflow(Sandbox):
             raise
         return self
 
+    def start_worker(self, queue, concurrency):
+        self.stop(queue)
+        pid_file = self.home / f"{queue}.pid"
+        pid_file.unlink(missing_ok=True)
+        command = ["env", f"WORKER={queue}", "airflow", "celery", "worker", "--skip-serve-logs", "--queues", queue]
+        options = ["--concurrency", str(concurrency), "--celery-hostname", f"{queue}@test", "--pid", str(pid_file)]
+        self.start(queue, [*command, *options])
+
     def open(self, gate):
         (self.home / "gates" / gate).touch()
 

@@ -1,7 +1,6 @@
 """Real Redis and PostgreSQL, and two unequal clusters of Celery workers: the topology of docker/compose.yaml."""
 
 import json
-import socket
 import time
 
 import pytest
@@ -9,22 +8,6 @@ import pytest
 from .harness import Airflow
 
 CLUSTERS = {"big": {"speed": 2, "queue": "big"}, "small": {"queue": "small"}}
-
-
-def start_worker(airflow, queue, concurrency):
-    command = ["env", f"WORKER={queue}", "airflow", "celery", "worker", "--skip-serve-logs", "--queues", queue]
-    airflow.start(
-        queue,
-        [
-            *command,
-            "--concurrency",
-            str(concurrency),
-            "--celery-hostname",
-            f"{queue}@{socket.gethostname()}",
-            "--pid",
-            str(airflow.home / f"{queue}.pid"),
-        ],
-    )
 
 
 @pytest.fixture(scope="module")
@@ -40,8 +23,8 @@ def airflow(tmp_path_factory, postgres, broker):
     }
     pools = {"big": 1, "small": 2, "shared": 1, "owned": 1}
     with Airflow(tmp_path_factory.mktemp("airflow"), ["clusters"], pools, postgres.url, settings) as airflow:
-        start_worker(airflow, "big", 3)
-        start_worker(airflow, "small", 1)
+        airflow.start_worker("big", 3)
+        airflow.start_worker("small", 1)
         airflow.start_scheduler(settings["core.executor"])
         yield airflow
 

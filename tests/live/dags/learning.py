@@ -1,7 +1,7 @@
 import time
 
-from airflow.sdk import DAG, PokeReturnValue, task
 from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
+from airflow.sdk import DAG, PokeReturnValue, task
 from kit import Deferring, gate, holder, single, step
 
 from airflow_etlsched import report_rows

@@ -46,7 +46,7 @@ with DAG("zoo", schedule=None, default_args={"pool": "two"}):
     setup = step("setup").as_setup()
     setup >> EmptyOperator(task_id="empty") >> flaky() >> step("teardown").as_teardown(setups=setup)
     many(3, "limited", max_active_tis_per_dagrun=1, pool="two")
-    loop.loop(max_iterations=3)()
+    loop.loop(max_iterations=3)
     TriggerDagRunOperator(task_id="trigger", trigger_dag_id="child", wait_for_completion=True, poke_interval=1)
 single("child", pool="two")
 
