@@ -31,7 +31,8 @@ FAULTS = ("kill scheduler", "kill worker", "raise", "slow", "sql", "restart data
 OVER_A_LIMIT = """
 SELECT t.pool FROM task_instance t JOIN slot_pool p ON p.pool = t.pool WHERE state IN ('queued', 'running')
 GROUP BY t.pool, p.slots HAVING sum(pool_slots) > p.slots
-UNION ALL SELECT run_id FROM task_instance WHERE state IN ('queued', 'running') GROUP BY dag_id, run_id HAVING count(*) > 4
+UNION ALL
+SELECT run_id FROM task_instance WHERE state IN ('queued', 'running') GROUP BY dag_id, run_id HAVING count(*) > 4
 """
 
 

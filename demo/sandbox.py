@@ -48,12 +48,14 @@ def stop_process(process: subprocess.Popen[bytes], gently: bool = True) -> None:
 
 
 class Sandbox:
-    def __init__(self, home: Path, database: str | None = None, settings: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, home: Path, database: str | None = None, settings: Mapping[str, str] | None = None, prefix: str = ""
+    ) -> None:
         self.home = home
         self.dags = home / "dags"
         self.dags.mkdir(parents=True, exist_ok=True)
         self.port = free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"http://127.0.0.1:{self.port}{prefix}"
         database = database or f"sqlite:///{home / 'airflow.db'}"
         # The caller's own Airflow settings must never leak in: they could name a real database.
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")}
@@ -174,8 +176,15 @@ class Sandbox:
             return bool(self.api("GET", "/api/v2/version", user=None))
         return False
 
-    def api(self, method: str, path: str, body: object = None, user: str | None = "admin") -> Any:
-        headers = {"Content-Type": "application/json"} | (
+    def api(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        user: str | None = "admin",
+        headers: Mapping[str, str] | None = None,
+    ) -> Any:
+        headers = {"Content-Type": "application/json", **(headers or {})} | (
             {"Authorization": f"Bearer {self.token(user)}"} if user else {}
         )
         data = None if body is None else json.dumps(body).encode()

@@ -28,6 +28,8 @@ def _argument(flag: str, help: str, **options: Any) -> Argument:
 
 _SCENARIO = _argument("scenario", "a scenario file, in JSON or YAML", metavar="SCENARIO")
 _POLICY = _argument("--policy", POLICY_HELP, default="default", metavar="NAME")
+_DAG = _argument("dag", "a DAG id", metavar="DAG")
+_RUN = _argument("--run", "a run id (default: the DAG's active runs)", metavar="RUN")
 _JSON = _argument("--json", "print JSON", action="store_true")
 _HTML = _argument("--html", "write a before-and-after report", metavar="FILE")
 _SINCE = _argument("--since", "how far back to read, as a duration or a date (default: 14d)", default="14d")
@@ -92,6 +94,39 @@ COMMANDS = (
             _argument("--pool", "what if a pool had this size; may be repeated", action="append", metavar="NAME=SLOTS"),
             _argument("--parallelism", "what if there were this many workers", type=int, metavar="N"),
             _HTML,
+            _JSON,
+        ),
+    ),
+    Command(
+        "queue",
+        "queue",
+        "List the waiting tasks in order, with their reasons",
+        (
+            _argument("--limit", "how many to print (default: 50; --json has all)", type=int, default=50, metavar="N"),
+            _JSON,
+        ),
+    ),
+    Command(
+        "why",
+        "why",
+        "Say why a DAG or task is waiting",
+        (_DAG, _argument("task", "default: the run's first waiting task", nargs="?", metavar="TASK"), _RUN, _JSON),
+    ),
+    Command(
+        "eta",
+        "eta",
+        "Forecast when the active runs will finish",
+        (_argument("dag", "default: all DAGs", nargs="?", metavar="DAG"), _JSON),
+    ),
+    Command(
+        "boost",
+        "boost",
+        "Move a run, and what it depends on, to the front",
+        (
+            _DAG,
+            _RUN,
+            _argument("--for", "how long (default: 2h)", dest="duration", default="2h", metavar="DURATION"),
+            _argument("--undo", "end the boost now", action="store_true"),
             _JSON,
         ),
     ),

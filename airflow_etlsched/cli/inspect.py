@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..core.analysis import critical_path, subflows, upward_ranks
+from ..core.anatomy import describe
 from ..core.errors import InputError
-from ..core.graph import Dag
-from ..core.published import erot
 from ..report.terminal import print_table
 from ..report.wording import duration, printable
 from ..simulation.scenario import load_scenario
@@ -33,37 +30,12 @@ def main(args: Namespace) -> None:
             knowledge = Knowledge(session)
             dags = [knowledge.estimator.dag(blueprint) for blueprint in knowledge.blueprints(args.source)]
             pools = knowledge.pool_sizes()
-    analyses = [_analyse(dag, pools) for dag in dags]
+    analyses = [describe(dag, pools) for dag in dags]
     if args.json:
         print_json(analyses)
         return
     for analysis in analyses:
         _print(analysis)
-
-
-def _analyse(dag: Dag, pools: Mapping[str, float]) -> dict[str, Any]:
-    ranks, parts = upward_ranks(dag), subflows(dag)
-    return {
-        "dag_id": dag.dag_id,
-        "erot": erot(dag.ordered, ranks, pools),
-        "critical_path": [task.task_id for task in critical_path(dag, ranks)],
-        "subflows": [
-            {"stratum": part.stratum, "erot": erot(part.tasks, ranks, pools), "tasks": [t.task_id for t in part.tasks]}
-            for part in parts
-        ],
-        "tasks": [
-            {
-                "task_id": task.task_id,
-                "cost": task.costs,
-                "rank": ranks[task],
-                "subflow": number,
-                "stratum": part.stratum,
-            }
-            | {"rows_in": task.rows_in, "rows_out": task.rows_out}
-            for number, part in enumerate(parts)
-            for task in sorted(part.tasks, key=lambda task: -ranks[task])
-        ],
-    }
 
 
 def _print(analysis: dict[str, Any]) -> None:

@@ -118,6 +118,14 @@ class Queue(ABC):
         self.changed = {}
         return heads
 
+    def in_order(self) -> dict[Job, Entry]:
+        """Every ready job with its place, for explaining. Decisions never sort the whole queue."""
+        lanes = [head[-1] for head in self.refresh()]
+        places: dict[Job, Entry] = {}
+        for entry in sorted(lane.entry(position) for lane in lanes for position in range(len(lane.ready))):
+            places.setdefault(entry[-1].ready[entry[-2]][3], entry)
+        return places
+
     def _build_runs(self) -> None:
         state, runs = self.state, list(self._unbuilt)
         if state.waiters:

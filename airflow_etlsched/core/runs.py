@@ -83,6 +83,7 @@ class Run:
     __slots__ = (
         "arrival",
         "backfill",
+        "boosted",
         "dag",
         "deadlines",
         "idle_since",
@@ -102,6 +103,7 @@ class Run:
         self.key: RunKey = (dag.dag_id, run_id)
         self.arrival = arrival
         self.backfill = backfill
+        self.boosted = False  # someone has asked for it, and all that it needs, to go first
         self.position = position  # breaks ties under the stock rules
         self.jobs: list[Job] = []
         self.needs: Sequence[Need] = ()

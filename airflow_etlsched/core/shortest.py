@@ -9,7 +9,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from .deadlines import deadline_groups, goals_at_risk
-from .goals import AT_RISK, BACKFILL, LIVE, STARVED, STARVED_BACKFILL, Goal, work_weight
+from .goals import AT_RISK, BACKFILL, BOOST, LIVE, STARVED, STARVED_BACKFILL, Goal, work_weight
 from .graph import Task
 from .needs import jobs_leading_to
 from .night import Night
@@ -42,7 +42,7 @@ class LeastWorkFirst(Queue):
         self._backfill_served = -math.inf
 
     def build(self, run: Run) -> list[Any]:
-        if run.needs:
+        if run.needs or run.boosted:
             goal = self._goal_for(run, 0, run.dag.tasks)
         else:
             goal = Goal(run, (run.arrival, run.key, 0), self._work_weight)
@@ -70,7 +70,7 @@ class LeastWorkFirst(Queue):
             if target_is_under_way(self.state, job):
                 claims.append((-min(priority, 1), LAST, (job.run.key, job.name), job))
             else:
-                claims.append((-priority, -path, (job.run.key, job.name), job))
+                claims.append((-priority - BOOST * run.boosted, -path, (job.run.key, job.name), job))
         goal.fill(claims)
         goal.shared = any(claim[3].run is not run for claim in claims)
         return goal

@@ -76,7 +76,7 @@ class DagMemory(Struct):
 
 
 def _with(values: list[Number], value: Number | None) -> list[Number]:
-    return values if value is None else [*values, value][-series.WINDOW :]
+    return values if value is None else values[1 - series.WINDOW :] + [value]  # noqa: RUF005
 
 
 class Memory:

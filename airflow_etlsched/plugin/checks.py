@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime, timedelta, timezone
 from statistics import median
 from typing import Any, NamedTuple
 
 from airflow import __version__ as airflow_version
 from airflow.configuration import conf
-from airflow.jobs.job import Job
 from airflow.models.dagrun import DagRun
 from airflow.models.taskinstance import TaskInstance as TI
 from sqlalchemy import select
@@ -18,9 +16,10 @@ from sqlalchemy.orm import Session
 
 from ..core.errors import InputError
 from ..core.graph import DEFAULT_PRIORITY
-from . import compat, store
+from . import compat, notices, store
 from .dags import AirflowDag
 from .knowledge import Knowledge
+from .observer import live_schedulers
 from .queries import OF_ITS_RUN
 
 RECENT_RUNS = 500
@@ -52,17 +51,21 @@ def examine(session: Session) -> Iterator[Finding]:
         f"Mode is {settings.mode}, with the {settings.policy.name} policy.",
     )
 
-    alive = Job.latest_heartbeat > datetime.now(timezone.utc) - timedelta(
-        seconds=conf.getint("scheduler", "scheduler_health_check_threshold")
-    )
-    schedulers = len(
-        session.scalars(select(Job.id).where(Job.job_type == "SchedulerJob", Job.state == "running", alive)).all()
-    )
+    schedulers = live_schedulers(session)
     yield Finding("ok" if schedulers else "warning", f"{schedulers} scheduler(s) alive.")
     if schedulers > 1 and session.get_bind().dialect.name != "postgresql":
         yield Finding("warning", "Several schedulers keep each other's holds only on PostgreSQL.")
     if schedulers and settings.mode != "off" and "airflow_etlsched." in executors and not store.exists(session):
         yield Finding("warning", "The table etlsched_store is missing: restart the scheduler, or let it create tables.")
+    elif (
+        schedulers
+        and settings.mode == "on"
+        and "airflow_etlsched." in executors
+        and not notices.policy_in_force(session)
+    ):
+        yield Finding(
+            "problem", "No scheduler is planning. Restart it if it is older than this setting, or read its log."
+        )
 
     pools = knowledge.pool_sizes()
     for name in sorted({*settings.pools, *(name for group in settings.speeds for name in group)} - pools.keys()):
@@ -109,8 +112,9 @@ def _celery_findings(
         if admitted > workers:
             yield Finding(
                 "problem" if workers else "warning",
-                f"Celery queue {queue!r} has workers for {workers} tasks, but Airflow admits up to {admitted:g}. The rest "
-                f"wait in the broker, beyond our ordering: lower parallelism or the pools {', '.join(sorted(names))}.",
+                f"Celery queue {queue!r} has workers for {workers} tasks, but Airflow admits up to {admitted:g}. "
+                "The rest wait in the broker, beyond our ordering: "
+                f"lower parallelism or the pools {', '.join(sorted(names))}.",
             )
         else:
             yield Finding(

@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 
 from ..core.errors import InputError
 from ..estimates.estimator import Estimator
-from . import compat, gate, queries
+from . import compat, gate, notices, queries
 from .catalog import Catalog
 from .learner import Learner
 from .mirror import Mirror, OutOfTime
@@ -43,6 +43,7 @@ class Control:
         self._last_loop = time.monotonic()
         self._last_traceback = -math.inf
         self._stood_aside = False
+        self._announced = -math.inf
         self._first_executor: BaseExecutor | None = None
 
     def _new_planner(self) -> Planner:
@@ -118,6 +119,9 @@ class Control:
             try:
                 if learned := self._learner.step():
                     self._planner.mirror.invalidate(learned)
+                if self._learner.persists and time.time() > self._announced + notices.ANNOUNCE_SECONDS:
+                    self._announced = time.time()
+                    notices.announce(self.settings)
             except Exception:
                 log.exception("etlsched: learning failed; estimates stay as they are")
 

@@ -39,7 +39,7 @@ class Learner:
     def __init__(self, estimator: Estimator, catalog: Catalog) -> None:
         self._estimator = estimator
         self._catalog = catalog
-        self._persists: bool | None = None
+        self.persists: bool | None = None
         self._from_the_future: set[str] = set()  # DAGs whose stored memory a newer release wrote
         self._to_do: dict[str, list[Any] | None] = {}  # each DAG's unlearned runs, once they have been listed
         self._active: set[tuple[str, int]] = set()
@@ -52,8 +52,8 @@ class Learner:
         if started < self._paused_until or not (self._to_do or started >= self._next_look):
             return set()
         self._paused_until = started + RETRY_SECONDS  # stays if this step raises
-        if self._persists is None:
-            self._persists = _create_store()
+        if self.persists is None:
+            self.persists = _create_store()
         changed: set[str] = set()
         with create_session(scoped=False) as session:
             if started >= self._next_look:
@@ -78,8 +78,8 @@ class Learner:
 
     def catch_up(self, session: Session, dag_ids: list[str]) -> None:
         """Learn all there is about these DAGs without storing it, for commands that only read."""
-        self._persists = store.exists(session)
-        for dag_id, stored in (store.read(session, KIND) if self._persists else {}).items():
+        self.persists = store.exists(session)
+        for dag_id, stored in (store.read(session, KIND) if self.persists else {}).items():
             if dag_id not in self._estimator.memory.dags and (memory := self._decode(dag_id, stored)):
                 self._estimator.memory.put(dag_id, memory)  # tasks with no history borrow from other DAGs
         for dag_id in dag_ids:
@@ -104,7 +104,7 @@ class Learner:
         """Take over what is stored, if another scheduler is ahead of us, and list the runs after it, newest first."""
         memory = self._estimator.memory
         until = memory.dags[dag_id].learned_until if dag_id in memory.dags else 0.0
-        if self._persists and (stored := store.read(session, KIND, dag_id).get(dag_id)):
+        if self.persists and (stored := store.read(session, KIND, dag_id).get(dag_id)):
             found = self._decode(dag_id, stored)
             if found and found.learned_until > until:
                 memory.put(dag_id, found)
@@ -146,7 +146,7 @@ class Learner:
             compat.metrics().gauge("etlsched.estimate_error", math.expm1(sum(errors) / len(errors)))
 
     def _save(self, session: Session, dag_id: str) -> None:
-        if self._persists and dag_id not in self._from_the_future:
+        if self.persists and dag_id not in self._from_the_future:
             try:
                 store.write(session, KIND, dag_id, self._estimator.memory.dags[dag_id].encode())
                 session.commit()

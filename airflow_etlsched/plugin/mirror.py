@@ -18,7 +18,7 @@ from ..core.runs import RunKey
 from ..core.state import State
 from ..estimates.estimator import Estimator
 from ..estimates.volumes import Counts
-from . import links, queries
+from . import links, notices, queries, store
 from .catalog import Catalog, chunks
 from .dags import AirflowDag
 from .queries import FINISHED_STATES, PoolRow
@@ -53,17 +53,21 @@ class Mirror:
         self._finished_dates: set[tuple[str, datetime]] = set()
         self._relink: set[str] = set()  # DAGs whose runs have changed
         self._rechecked = -math.inf
+        self._has_store = False
+        self.boosts: dict[RunKey, float] = {}  # and until when
 
     def sync(self, session: Session, now: float, grace: float, deadline: float = math.inf) -> None:
         """`deadline` is on the monotonic clock."""
         self.state.now = now
         if now - self._rechecked > RECHECK_SECONDS:
             self.catalog.forget_stale(session)
+            self._has_store = False
             self._consumers = queries.asset_consumers(session)
             in_use = {view.blueprint for view in self.views.values()}
             self._dags = {blueprint: dag for blueprint, dag in self._dags.items() if blueprint in in_use}
             self._finished_dates, self._rechecked = set(), now
         self._read_pools(session, now)
+        self._read_boosts(session, now)
 
         fingerprints = queries.run_fingerprints(session)
         for key in self._read.keys() - fingerprints.keys():
@@ -108,6 +112,13 @@ class Mirror:
             self.invalidate()
         self.pools = pools
 
+    def _read_boosts(self, session: Session, now: float) -> None:
+        self._has_store = self._has_store or store.exists(session)
+        boosts = notices.boosts(session, now) if self._has_store else {}
+        for key in (boosts.keys() ^ self.boosts.keys()) & self._read.keys():
+            self.expire(key)
+        self.boosts = boosts
+
     def _read_runs(
         self, session: Session, fingerprints: dict[RunKey, tuple[Any, ...]], rules: Rules, deadline: float
     ) -> None:
@@ -128,7 +139,8 @@ class Mirror:
                 blueprint.max_active_tasks = header.max_active_tasks
                 dag = self._dag(blueprint, known_rows(header, blueprint, reported.get(key)))
                 view = self.views[key] = view_run(header, own, blueprint, dag, rules)
-                view.consumers = links.future_consumers(view, self._consumers, lambda name: self._latest(session, name))
+                view.run.boosted = key in self.boosts
+                view.consumers = links.future_consumers(view, self._consumers, lambda name: self.latest(session, name))
                 for run in (view.run, *view.consumers):
                     self.state.arrive(run)
                 spread = fmean([job.task.spread for job in view.run.jobs] or [0.0])
@@ -166,12 +178,12 @@ class Mirror:
             for view in watching:
                 self.state.depart(view.run)
                 view.run.needs = links.sensor_needs(
-                    view, active, self._finished_dates, lambda name: self._latest(session, name)
+                    view, active, self._finished_dates, lambda name: self.latest(session, name)
                 )
                 self.state.arrive(view.run)
         self._relink = set()
 
-    def _latest(self, session: Session, dag_id: str) -> tuple[AirflowDag, Dag] | None:
+    def latest(self, session: Session, dag_id: str) -> tuple[AirflowDag, Dag] | None:
         blueprint = self.catalog.latest(session, dag_id)
         return (blueprint, self._dag(blueprint, Counts())) if blueprint else None
 

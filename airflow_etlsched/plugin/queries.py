@@ -179,3 +179,7 @@ def asset_consumers(session: Session) -> dict[str, dict[str, list[str]]]:
     for producer, triggered, task_id in session.execute(query):
         found.setdefault(producer, {}).setdefault(triggered, []).append(task_id)
     return found
+
+
+def active_dags(session: Session) -> list[str]:
+    return list(session.scalars(select(DagRun.dag_id).where(DagRun.state.in_(("queued", "running"))).distinct()))

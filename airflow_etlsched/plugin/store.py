@@ -32,6 +32,10 @@ def read(session: Session, kind: str, name: str | None = None) -> dict[str, byte
     return {key: zlib.decompress(value) for key, value in session.execute(query)}
 
 
+def delete(session: Session, kind: str, names: list[str]) -> None:
+    session.execute(TABLE.delete().where(TABLE.c.kind == kind, TABLE.c.name.in_(names)))
+
+
 def write(session: Session, kind: str, name: str, value: bytes) -> None:
     packed = zlib.compress(value, 1)
     change = TABLE.update().where(TABLE.c.kind == kind, TABLE.c.name == name).values(value=packed)

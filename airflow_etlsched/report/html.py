@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from heapq import heappop, heappush
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..simulation.engine import Row
 from ..simulation.replay import Result, dag_changes
+from .stacking import stack
 from .wording import change, duration, figures
 
 
@@ -33,7 +33,7 @@ def render_report(
         for pool, own in rows.items():
             own.sort(key=lambda row: row.start)
             bars, height = [], 0
-            for row, first, count in _stack(own):
+            for row, first, count in stack(own):
                 run, task = run_numbers[row.dag_id, row.run_id], task_numbers[row.task_id]
                 bars += [round(row.start - origin, 2), round(row.end - row.start, 2), first, count, run, task]
                 height = max(height, first + count)
@@ -61,25 +61,3 @@ def render_report(
         duration=duration,
         change=change,
     )
-
-
-def _stack(rows: Sequence[Row]) -> list[tuple[Row, int, int]]:
-    """Give each task slots to be drawn on, as (task, first slot, how many). A wide one may be split."""
-    free = [(0, math.inf)]  # ranges of slots
-    busy: list[tuple[float, int, int]] = []
-    pieces = []
-    for row in rows:
-        while busy and busy[0][0] <= row.start + 1e-6:
-            heappush(free, heappop(busy)[1:])
-        needed = row.slots
-        while needed:
-            first, count = heappop(free)
-            while free and free[0][0] == first + count:
-                count += heappop(free)[1]
-            taken = int(min(count, needed))
-            if count > taken:
-                heappush(free, (first + taken, count - taken))
-            heappush(busy, (row.end, first, taken))
-            pieces.append((row, first, taken))
-            needed -= taken
-    return pieces

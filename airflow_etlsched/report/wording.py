@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from datetime import datetime, timezone
 
 from ..simulation.metrics import Metrics
 
@@ -17,6 +18,21 @@ def duration(seconds: float) -> str:
         return f"{minutes}m {rest:02}s"
     hours, minutes = divmod(round(seconds / 60), 60)
     return f"{hours}h {minutes:02}m" if hours < 48 else f"{hours // 24}d {hours % 24}h"
+
+
+def moment(time: float | None, now: float) -> str:
+    if time is None:
+        return "not foreseeable"
+    clock = datetime.fromtimestamp(time, timezone.utc).strftime(
+        "%H:%M:%S UTC" if abs(time - now) < 43200 else "%b %d %H:%M UTC"
+    )
+    return (
+        f"in {duration(time - now)} ({clock})"
+        if time >= now + 0.5
+        else "now"
+        if time > now - 0.5
+        else f"{duration(now - time)} ago ({clock})"
+    )
 
 
 def change(before: float, after: float) -> str:

@@ -49,7 +49,7 @@ class Outcome:
     moves: int = 0
 
 
-class _Progress:
+class Progress:
     """What the simulator knows of a run and the policy does not."""
 
     __slots__ = ("arrival", "blockers", "factors", "instances_left", "unfinished")
@@ -71,22 +71,23 @@ class Simulation:
         self._observe = observe
         self._beliefs = Beliefs(scenario.pools) if scenario.learn and policy.uses_estimates else None
         self._events: list[tuple[float, int, Callable[[Any], None], Any]] = []
+        self._arrivals = sorted(scenario.arrivals.values(), key=lambda each: (each.time, each.key), reverse=True)
         self._numbers = count()
-        self._progress: dict[Run, _Progress] = {}
+        self._progress: dict[Run, Progress] = {}
         self._active_runs: dict[str, int] = defaultdict(int)  # only of DAGs with max_active_runs
         self._queued_runs: dict[str, deque[Arrival]] = defaultdict(deque)
         self._polling: dict[Job, tuple[Row, float]] = {}  # started, with their targets unfinished
 
     def play(self) -> Outcome:
         state, events, policy = self.state, self._events, self.policy
-        arrivals = sorted(
-            self.scenario.arrivals.values(), key=lambda arrival: (arrival.time, arrival.key), reverse=True
-        )
+        arrivals = self._arrivals
         while arrivals or events or self._time_out_a_sensor():
             now = events[0][0] if events else math.inf
             if arrivals and arrivals[-1].time < now:
                 now = arrivals[-1].time
-            state.now = now
+            if now > state.now:
+                state.now = now
+            now = state.now
             while arrivals and arrivals[-1].time <= now:
                 self._arrive(arrivals.pop())
             while events and events[0][0] <= now:
@@ -99,8 +100,6 @@ class Simulation:
                 self.outcome.gap_fills += len(plan.gap_fills)
                 for job, (pool, seconds) in plan.starts.items():
                     self._start(job, pool, seconds)
-        for dag_id, run_id in state.runs:
-            raise InputError(f"run {run_id!r} of DAG {dag_id!r} can never finish: the runs wait for each other")
         return self.outcome
 
     def _at(self, time: float, handle: Callable[[Any], None], subject: object) -> None:
@@ -116,7 +115,7 @@ class Simulation:
         dag = self._beliefs.dag_for(arrival) if self._beliefs else arrival.dag
         run = Run(dag, arrival.key[1], arrival.time, arrival.backfill, arrival.position)
         run.jobs = [Job(run, task) for task in dag.tasks]
-        progress = self._progress[run] = _Progress(arrival)
+        progress = self._progress[run] = Progress(arrival)
         if template.deadlines or arrival.spec.deadlines:
             run.deadlines = {dag.by_id[name]: moment for name, moment in arrival.deadlines().items()}
         if arrival.waits:
@@ -138,7 +137,7 @@ class Simulation:
             return need.run_key in self.outcome.ends
         return all(self._progress[other].blockers[target.index] == _DONE for target in need.targets)
 
-    def _release(self, job: Job, progress: _Progress) -> None:
+    def _release(self, job: Job, progress: Progress) -> None:
         task, instances = job.task, progress.arrival.spec.instances
         choices = None
         for parent in task.parents:
@@ -264,4 +263,8 @@ class Simulation:
 def simulate(scenario: Scenario, policy: Policy) -> Outcome:
     if not scenario.arrivals:
         raise InputError("the scenario has no runs")
-    return Simulation(scenario, policy).play()
+    simulation = Simulation(scenario, policy)
+    outcome = simulation.play()
+    for dag_id, run_id in simulation.state.runs:
+        raise InputError(f"run {run_id!r} of DAG {dag_id!r} can never finish: the runs wait for each other")
+    return outcome

@@ -9,9 +9,9 @@ FAULTY = "faults.LocalExecutor"
 
 
 class Airflow(Sandbox):
-    def __init__(self, home, dag_files, pools, database=None, settings=None):
+    def __init__(self, home, dag_files, pools, database=None, settings=None, prefix=""):
         quick = {"scheduler.scheduler_idle_sleep_time": "0.2", "core.max_active_runs_per_dag": "64"}
-        super().__init__(home, database, quick | (settings or {}))
+        super().__init__(home, database, quick | (settings or {}), prefix)
         self.env["PYTHONPATH"] = str(HERE / "support")
         self.pools = pools
         (home / "gates").mkdir()

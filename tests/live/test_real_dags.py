@@ -141,7 +141,8 @@ def test_pools_that_are_zero_deleted_unlimited_or_resized(airflow):
 
 
 def test_a_new_version_in_mid_run(airflow):
-    source = "from airflow.sdk import DAG\nfrom kit import step\nwith DAG('edited', schedule=None):\n    step(gated='edit') >> step('{}')\n"
+    source = "from airflow.sdk import DAG\nfrom kit import step\n"
+    source += "with DAG('edited', schedule=None):\n    step(gated='edit') >> step('{}')\n"
     (airflow.dags / "edited.py").write_text(source.format("old"))
     airflow.parse()
     airflow.trigger("edited", "r")

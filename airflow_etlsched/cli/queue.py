@@ -1,0 +1,40 @@
+"""`etlsched queue`"""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from ..report.terminal import print_table
+from ..report.wording import duration, moment
+from .connect import airflow_session
+from .output import print_json
+
+
+def main(args: Namespace) -> None:
+    with airflow_session() as session:
+        from ..plugin.observer import Observer
+
+        picture = Observer(session).look(session, ranges=False)
+    if args.json:
+        print_json(picture.queue)
+        return
+    shown = picture.queue[: max(args.limit, 0)]
+    rows = (
+        [
+            each.position,
+            f"{each.dag_id}.{each.task_id}" + (f"[{each.map_index}]" if each.map_index >= 0 else ""),
+            each.run_id,
+            duration(each.rank),
+            duration(each.run_remaining),
+            each.pool,
+            moment(each.expected_start, picture.now),
+            each.reason,
+        ]
+        for each in shown
+    )
+    if shown:
+        print_table(
+            ["#", "task", "run", "rank", "run has left", "pool", "starts", "reason"], rows, left=(1, 2, 5, 6, 7)
+        )
+    order = f"the {picture.policy} policy" if picture.policy else "stock Airflow's order"
+    print(f"{len(picture.queue):,} task(s) waiting, under {order}.")

@@ -1,0 +1,22 @@
+"""`etlsched why`"""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from ..report.wording import printable
+from .connect import airflow_session
+from .output import print_json
+
+
+def main(args: Namespace) -> None:
+    with airflow_session() as session:
+        from ..plugin.observer import Observer
+        from ..plugin.why import why
+
+        picture = Observer(session).look(session, ranges=False)
+        answers = why(session, picture, args.dag, args.task, args.run, may_read=lambda _: True)
+    if args.json:
+        print_json(answers)
+    else:
+        print("\n\n".join("\n".join(map(printable, answer.sentences)) for answer in answers))

@@ -1,0 +1,190 @@
+"""Play the present state forward, under the policy that will really schedule it."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from random import Random
+from statistics import NormalDist
+
+from ..core.graph import Task
+from ..core.policies import Policy
+from ..core.runs import DONE, RUNNING, Job, Run, RunKey
+from ..core.state import State
+from .engine import Progress, Row, Simulation
+from .files import DagSpec, RunSpec
+from .scenario import Arrival, Scenario
+from .templates import Template
+
+LOW, HIGH = 0.1, 0.9
+NORMAL = NormalDist()
+
+JobKey = tuple[str, str, str]
+
+
+@dataclass(slots=True)
+class Outlook:
+    """One run's future. Times are None if it cannot finish as things stand."""
+
+    finish: float | None
+    low: float | None  # of the 80% range
+    high: float | None
+    deadline: float | None  # the one most at risk
+    deadline_task: str | None
+    chance_late: float | None
+
+
+@dataclass(slots=True)
+class Forecast:
+    runs: dict[RunKey, Outlook]
+    placed: dict[Job, Row]  # where and when each unfinished job runs, if all estimates hold
+    rows: list[Row]
+
+
+@dataclass(frozen=True)
+class Present:
+    state: State
+    runs: Sequence[Run]  # the active runs, and those that are queued
+    future: Sequence[Run] = ()  # runs that are due later
+    max_active_runs: Mapping[str, int | None] = field(default_factory=dict)
+    handover: float = 0.0
+
+
+def forecast(present: Present, policy: Policy, samples: int) -> Forecast:
+    """The expected finish takes every estimate as exact. The range comes from `samples` futures drawn around them."""
+    central = _Future(present, policy, None)
+    draws = [_Future(present, policy, Random(seed)) for seed in range(samples)]
+    outlooks = {}
+    for run in present.runs:
+        finish = central.outcome.ends.get(run.key)
+        ends = sorted(draw.outcome.ends.get(run.key, math.inf) for draw in draws)
+        outlook = outlooks[run.key] = Outlook(finish, finish, finish, None, None, None)
+        if finish is not None and ends and ends[-1] < math.inf:
+            outlook.low, outlook.high = min(_quantile(ends, LOW), finish), max(_quantile(ends, HIGH), finish)
+        risks = [
+            (
+                sum(f.ended.get((run.key, task), math.inf) > due for f in (central, *draws)) / (samples + 1),
+                -due,
+                task.task_id,
+            )
+            for task in {job.task for job in run.jobs if job.status != DONE}
+            if (due := run.deadlines.get(task)) is not None
+        ]
+        if risks:
+            outlook.chance_late, minus_due, outlook.deadline_task = max(risks)
+            outlook.deadline = -minus_due
+    rows = {(row.dag_id, row.run_id, row.task_id): row for row in central.outcome.rows}
+    return Forecast(
+        outlooks, {job: rows[key] for key, job in central.originals.items() if key in rows}, central.outcome.rows
+    )
+
+
+def _quantile(ordered: list[float], share: float) -> float:
+    """Placed so that a further draw falls below it with the chance `share`, even when draws are few."""
+    position = min(max(share * (len(ordered) + 1) - 1, 0), len(ordered) - 1)
+    below = int(position)
+    return ordered[below] + (position - below) * (ordered[min(below + 1, len(ordered) - 1)] - ordered[below])
+
+
+class _Future(Simulation):
+    def __init__(self, present: Present, policy: Policy, random: Random | None) -> None:
+        self.originals: dict[JobKey, Job] = {}
+        self.ended: dict[tuple[RunKey, Task], float] = {}  # of tasks with a deadline
+        self._now, self._random = present.state.now, random
+        self._real = {run.key: run for run in (*present.runs, *present.future)}
+        self._awaited = {run.key for run in present.runs}
+        arrivals = {key: self._arrival(run, present) for key, run in self._real.items()}
+        scenario = Scenario(present.state.capacity, {}, arrivals, present.state.parallelism, handover=present.handover)
+        super().__init__(scenario, policy)
+        self.state.now, self.state.overrun = self._now, present.state.overrun
+        # Runs that are under way come first, so that max_active_runs holds back only those that are queued.
+        self._arrivals.sort(
+            key=lambda each: (max(each.time, self._now), each.key not in present.state.runs), reverse=True
+        )
+        self.play()
+
+    def _arrival(self, run: Run, present: Present) -> Arrival:
+        unfinished: dict[Task, list[Job]] = defaultdict(list)
+        for job in run.jobs:
+            if job.status != DONE:
+                unfinished[job.task].append(job)
+        factors, instances = {}, {}
+        for task in run.dag.tasks:
+            executions = [(job, factor) for job in unfinished.get(task, ()) for factor in self._factors(job)]
+            if len(executions) == 1:
+                factors[task.task_id] = executions[0][1]
+            else:
+                instances[task.task_id] = [factor for _, factor in executions]
+            for number, (job, _) in enumerate(executions):
+                name = Job(run, task, number).name if len(executions) > 1 else task.task_id
+                self.originals[run.key[0], run.run_id, name] = job
+        deadlines = {task.task_id: due - run.arrival for task, due in run.deadlines.items()}
+        spec = RunSpec(*run.key, duration_factor=factors, instances=instances, deadlines=deadlines)
+        limit = DagSpec(run.key[0], [], max_active_runs=present.max_active_runs.get(run.key[0]))
+        arrival = Arrival(spec, Template(limit, run.dag, {}, []), run.dag, run.key, run.arrival, 0, run.backfill)
+        arrival.waits = [
+            (need.task.task_id, need.run_key, [target.task_id for target in need.targets])
+            for need in run.needs
+            if not need.met and need.run_key in self._real
+        ]
+        return arrival
+
+    def _factors(self, job: Job) -> list[float]:
+        """True over estimated duration, for each execution that the job stands for."""
+        task = job.task
+        if job.status == RUNNING:
+            age, estimate = self._now - job.since, job.estimate
+            seconds = (
+                estimate * self._noise(task, age / estimate) if self._random else age + job.seconds_left(self._now)
+            )
+            return [max(seconds, age) / (task.costs.get(job.pool, task.shortest) or 1.0)]
+        share = job.shortest / task.shortest if task.shortest else 1.0
+        if job.count > 1 and task.rounds != task.instances:
+            return [self._noise(task) for _ in range(round(job.count))]
+        return [self._noise(task) * share * job.count]
+
+    def _noise(self, task: Task, at_least: float = 0.0) -> float:
+        """Log-normal with mean 1, given that it is above `at_least`."""
+        if not self._random or not task.spread:
+            return max(1.0, at_least)
+        spread = task.spread
+        passed = NORMAL.cdf(math.log(at_least) / spread + spread / 2) if at_least > 0 else 0.0
+        if passed > 0.999:  # the estimate was simply wrong
+            return at_least * (1 + self._random.expovariate(2))
+        share = passed + (1 - passed) * self._random.uniform(1e-6, 1 - 1e-6)
+        return math.exp(spread * (NORMAL.inv_cdf(share) - spread / 2))
+
+    def _arrive(self, arrival: Arrival) -> None:
+        super()._arrive(arrival)
+        if run := self.state.runs.get(arrival.key):
+            run.boosted, run.idle_since = self._real[run.key].boosted, self._real[run.key].idle_since
+
+    def _release(self, job: Job, progress: Progress) -> None:
+        run = job.run
+        known = len(run.jobs)
+        super()._release(job, progress)
+        now = self.state.now
+        for each in (run.jobs[known:] or [job]) if now == self._now else ():
+            original = self.originals.get((*run.key, each.name))
+            if original and original.status == RUNNING:
+                self.state.now = original.since
+                self._start(
+                    each, original.pool if original.pool in each.task.costs else each.choices[0][0], original.estimate
+                )
+                self.state.now = now
+
+    def _complete(self, job: Job) -> None:
+        if job.task in job.run.deadlines:
+            self.ended[job.run.key, job.task] = self.state.now
+        super()._complete(job)
+
+    def _depart(self, run: Run) -> None:
+        super()._depart(run)
+        self._awaited.discard(run.key)
+        if not self._awaited:
+            self._events.clear()
+            self._arrivals.clear()
+            self._polling.clear()
+            self.state.wanted.clear()
