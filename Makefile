@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 AIRFLOW_VERSIONS ?= 3.2 3.3 3.4
 
-.PHONY: setup demo test test-quick lint bench bench-learning scale soak versions
+.PHONY: setup demo test test-quick lint bench bench-learning bench-forecast scale soak versions
 
 setup: .venv/.ready
 
@@ -33,6 +33,9 @@ bench: setup
 
 bench-learning: setup
 	$(BIN)/python -m benchmarks.learning
+
+bench-forecast: setup
+	$(BIN)/python -m benchmarks.forecast
 
 scale: setup
 	$(BIN)/python -m benchmarks.scale $(PARTS)

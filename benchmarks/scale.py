@@ -8,9 +8,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import fmean, median, quantiles
+from urllib.error import HTTPError
 
 from airflow_etlsched.report.terminal import print_table
 from demo.sandbox import Sandbox, seconds
@@ -83,6 +84,7 @@ def busy_loop() -> None:
                     f"{found[0]['megabytes']:.0f} to {found[-1]['megabytes']:.0f}",
                 ]
             )
+        open_pages(airflow)
     header = [
         "executor",
         "runs / waiting",
@@ -93,6 +95,24 @@ def busy_loop() -> None:
         "MB",
     ]
     print_table(header, rows)
+
+
+def open_pages(airflow: Sandbox) -> None:
+    """Three pages, each refreshing every three seconds."""
+    (airflow.home / "loops").write_text("")
+    airflow.token("admin")
+    started, answers, first = time.monotonic(), [], None
+    while time.monotonic() < started + 60:
+        asked = time.monotonic()
+        with suppress(HTTPError):  # until the first picture is ready
+            airflow.api("GET", "/etlsched/api/overview")
+            first = first or time.monotonic() - started
+        answers.append(time.monotonic() - asked)
+        time.sleep(1)
+    found = [json.loads(line) for line in (airflow.home / "loops").read_text().splitlines()[:-1]]
+    print(f"page: first picture after {first:.1f} s; answers in {median(answers):.2f} s, at worst {max(answers):.2f} s")
+    mean_loop = fmean(loop["seconds"] for loop in found) * 1000
+    print(f"scheduler meanwhile: mean loop {mean_loop:.0f} ms, ending at {found[-1]['megabytes']:.0f} MB")
 
 
 def trivial_tasks() -> None:

@@ -49,7 +49,9 @@ def explain(plan: Plan, job: Job) -> Reason:
                 return Reason(Cause.FASTER_POOL, f"waiting for pool {pools[0]} ends sooner than starting in {pool}")
     free = ", ".join(f"pool {pool} has {max(plan.bookings[pool].free, 0):g} free" for pool in pools)
     if mine and job.slots > 1:
-        return Reason(Cause.RESERVED, f"it has {_slots(job.slots)} reserved in pool {mine.pool}; {free}")
+        return Reason(
+            Cause.RESERVED, f"it has {_slots(job.slots)} reserved in pool {mine.pool}, which is not yet empty enough"
+        )
     return Reason(Cause.POOL_FULL, f"it needs {_slots(job.slots)}, and {free}")
 
 

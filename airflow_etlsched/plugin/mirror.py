@@ -156,6 +156,7 @@ class Mirror:
         if view := self.views.pop(key, None):
             for run in (view.run, *view.consumers):
                 self.state.depart(run)
+                run.jobs = []  # or the cycle would keep it until a full garbage collection
 
     def _link_sensors(self, session: Session) -> None:
         watching = [

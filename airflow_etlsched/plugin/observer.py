@@ -143,7 +143,8 @@ class Observer:
 
 
 def _queue(mirror: Mirror, plan: Plan, future: Forecast) -> list[Waiting]:
-    now, waiting = mirror.state.now, []
+    now = mirror.state.now
+    waiting: list[Waiting] = []
     remaining: dict[Run, float] = {}
     for job, entry in mirror.state.queue_for(plan.policy).in_order().items():
         row, placed = mirror.views[job.run.key].rows.get(job), future.placed.get(job)

@@ -138,9 +138,7 @@ def _in_the_queue(picture: Picture, task: Waiting, may_read: MayRead) -> list[st
     ]
     if ahead:
         grounds = Counter(_ground(other, task) for other in ahead)
-        said.append(
-            f"{len(ahead)} task(s) are ahead of it: {', '.join(f'{n} {why}' for why, n in grounds.most_common(NAMED))}."
-        )
+        said.append(f"Tasks ahead of it: {', '.join(f'{n} {why}' for why, n in grounds.most_common(NAMED))}.")
     if task.expected_start is not None:
         said.append(f"It should start {moment(task.expected_start, now)}, in pool {task.pool}.")
     if picture.policy is None:

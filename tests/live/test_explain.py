@@ -23,22 +23,22 @@ SETTINGS = {
 
 @pytest.fixture(scope="module")
 def airflow(tmp_path_factory):
-    pools = {"busy": 2, "late": 1, "warehouse": 4}
+    pools = {"spark": 2, "database": 1, "warehouse": 4}
     with Airflow(tmp_path_factory.mktemp("airflow"), ["explained"], pools, None, SETTINGS, prefix="/team") as airflow:
         airflow.start_scheduler(OURS)
-        for dag_id in ("secret_holder", "hold_late", "chain", "serial"):
+        for dag_id in ("hr_payroll", "backup", "revenue", "crm_sync"):
             airflow.trigger(dag_id, "r")
         airflow.trigger("load_orders", "nightly")
-        for dag_id in ("secret_holder", "hold_late", "chain", "serial"):
+        for dag_id in ("hr_payroll", "backup", "revenue", "crm_sync"):
             airflow.wait_state("running", dag_id)
-        for dag_id in ("secret_wide", "export", "nowhere", "sleepy"):
+        for dag_id in ("hr_forecast", "export", "nowhere", "sleepy"):
             airflow.enqueue(dag_id)
         for run_id in ("sales", "stock", ODD_RUN):
             airflow.enqueue("report", run_id=run_id)
         airflow.pause("sleepy")
-        airflow.trigger("serial", "second")
+        airflow.trigger("crm_sync", "second")
         yield airflow
-        for gate in ("busy", "late", "chain", "serial", "load"):
+        for gate in ("spark", "database", "revenue", "crm_sync", "load"):
             airflow.open(gate)
 
 
@@ -55,18 +55,18 @@ def route(airflow, path, user="admin", body=None):
 
 def test_queue(airflow):
     queue = airflow.etlsched("queue")
-    busy = [(each["dag_id"], each["cause"]) for each in queue if each["pool"] == "busy"]
-    assert busy == [("secret_wide", "reserved"), ("export", "kept for a reservation")]
-    wide = next(each for each in queue if each["dag_id"] == "secret_wide")
-    assert wide["expected_start"] == pytest.approx(airflow.queued_at("secret_holder") + 2400, abs=5)
+    busy = [(each["dag_id"], each["cause"]) for each in queue if each["pool"] == "spark"]
+    assert busy == [("hr_forecast", "reserved"), ("export", "kept for a reservation")]
+    wide = next(each for each in queue if each["dag_id"] == "hr_forecast")
+    assert wide["expected_start"] == pytest.approx(airflow.queued_at("hr_payroll") + 2400, abs=5)
 
 
 def test_why(airflow):
     said = airflow.run("etlsched", "why", "export").stdout
     for part in (
-        "would delay a reservation in pool busy",
-        "for secret_wide.t",
-        "held by secret_holder (1)",
+        "would delay a reservation in pool spark",
+        "for hr_forecast.t",
+        "held by hr_payroll (1)",
         "1 with a higher priority_weight",
         "should start in 4",
     ):
@@ -76,11 +76,11 @@ def test_why(airflow):
 @pytest.mark.parametrize(
     ("query", "said"),
     [
-        ("dag_id=chain&task_id=u", "waits for its upstream: t (running)"),
-        ("dag_id=chain", "chain.t in run r is running"),
+        ("dag_id=revenue&task_id=u", "waits for its upstream: t (running)"),
+        ("dag_id=revenue", "revenue.t in run r is running"),
         ("dag_id=nowhere", "pool missing does not exist"),
         ("dag_id=sleepy", "the DAG is paused"),
-        ("dag_id=serial&run_id=second", "max_active_runs = 1"),
+        ("dag_id=crm_sync&run_id=second", "max_active_runs = 1"),
     ],
 )
 def test_causes_that_are_not_ours(airflow, query, said):
@@ -90,11 +90,11 @@ def test_causes_that_are_not_ours(airflow, query, said):
 
 def test_eta_counts_contention(airflow):
     runs = {(run["dag_id"], run["run_id"]): run for run in airflow.etlsched("eta")["runs"]}
-    chain = runs["chain", "r"]
-    assert chain["finish"] - airflow.queued_at("hold_late") == pytest.approx(70 * 60, abs=5)
+    chain = runs["revenue", "r"]
+    assert chain["finish"] - airflow.queued_at("backup") == pytest.approx(70 * 60, abs=5)
     assert chain["low"] < chain["finish"] < chain["high"]
     assert chain["chance_late"] > 0.4
-    assert runs["serial", "second"]["finish"] - runs["serial", "r"]["finish"] == pytest.approx(3600, abs=5)
+    assert runs["crm_sync", "second"]["finish"] - runs["crm_sync", "r"]["finish"] == pytest.approx(3600, abs=5)
     assert (runs["nowhere", "r"]["finish"], runs["sleepy", "r"]["state"]) == (None, "paused")
 
 
@@ -114,13 +114,13 @@ def test_every_route_needs_a_login(airflow):
 
 
 def test_a_user_sees_only_their_own_dags(airflow):
-    assert "secret" in json.dumps(route(airflow, "overview"))
+    assert "hr_" in json.dumps(route(airflow, "overview"))
     seen = json.dumps(
-        [route(airflow, path, "viewer") for path in ("overview", "why?dag_id=export", "overview?dag_id=secret_wide")]
+        [route(airflow, path, "viewer") for path in ("overview", "why?dag_id=export", "overview?dag_id=hr_forecast")]
     )
-    assert "secret" not in seen
+    assert "hr_" not in seen
     assert "a task of another DAG" in seen
-    assert [status(airflow, f"api/{name}?dag_id=secret_wide", "viewer") for name in ("why", "graph")] == [403, 403]
+    assert [status(airflow, f"api/{name}?dag_id=hr_forecast", "viewer") for name in ("why", "graph")] == [403, 403]
 
 
 def test_boosting_needs_edit_rights_and_cannot_come_from_another_site(airflow):
@@ -133,7 +133,7 @@ def test_the_page_in_a_browser(airflow):
     require(shutil.which("chromium"), "Chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--no-sandbox"])
-        page = browser.new_page(viewport={"width": 1440, "height": 1250}, locale="en-GB")
+        page = browser.new_page(viewport={"width": 1440, "height": 1080}, locale="en-GB")
         page.set_default_timeout(90_000)
         expect.set_options(timeout=60_000)
         requested = []
@@ -145,16 +145,19 @@ def test_the_page_in_a_browser(airflow):
         page.get_by_role("link", name="Queue", exact=True).click()
         frame = page.frame_locator("iframe")
         held = frame.locator("#queue tr", has_text="export.t")
-        expect(held).to_contain_text("it would delay a reservation in pool busy, for secret_wide.t")
+        expect(held).to_contain_text("it would delay a reservation in pool spark, for hr_forecast.t")
         expect(frame.locator("#runs")).to_contain_text(ODD_RUN)
         expect(frame.locator("#runs .late")).to_contain_text("at risk")
         expect(frame.locator("img")).to_have_count(0)
         held.get_by_text("Why?").click()
-        expect(frame.locator("#why")).to_contain_text("held by secret_holder")
-        snapshot(page, "light")
+        expect(frame.locator("#why")).to_contain_text("held by hr_payroll")
 
         frame.locator("#dag").select_option("load_orders")
         expect(frame.locator("#graph .node.critical")).to_have_count(3)
+        expect(frame.locator("#queue tbody tr")).to_have_count(4)
+        frame.get_by_text("Why?").last.click()
+        expect(frame.locator("#why")).to_contain_text("in runs with less work left")
+        snapshot(page, "light")
         page.emulate_media(color_scheme="dark")
         expect(frame.locator("html")).to_have_class("dark")
         frame.get_by_role("button", name="Boost", exact=True).click()
@@ -182,5 +185,5 @@ def test_a_boost_expires_and_passes_even_a_declared_priority(airflow):
 
     assert "goes first" in airflow.run("etlsched", "boost", "export", "--for", "1h").stdout
     airflow.finish("export")
-    assert airflow.task("secret_wide").state == "scheduled"
+    assert airflow.task("hr_forecast").state == "scheduled"
     airflow.assert_never_fell_back()

@@ -42,7 +42,10 @@ export function drawGraph(parent, dag) {
     for (const from of task.upstream.map((name) => tasks.get(name))) {
       const [x1, y1, x2, y2] = [from.x + width, from.y + height / 2, task.x, task.y + height / 2];
       const critical = step.get(from.task_id) + 1 === step.get(task.task_id) ? " critical" : "";
-      draw(svg, "path", { class: "edge" + critical, d: `M${x1} ${y1}C${x1 + 25} ${y1} ${x2 - 25} ${y2} ${x2} ${y2}` });
+      const lane = y1 + down / 2; // an edge that skips columns runs between the rows
+      const skipping = `C${x1 + 15} ${y1} ${x1 + 10} ${lane} ${x1 + 30} ${lane}H${x2 - 30}C${x2 - 10} ${lane} ${x2 - 15} ${y2}`;
+      const way = x2 - x1 > across ? skipping : `C${x1 + 25} ${y1} ${x2 - 25} ${y2}`;
+      draw(svg, "path", { class: "edge" + critical, d: `M${x1} ${y1}${way} ${x2} ${y2}` });
     }
   for (const task of dag.tasks) {
     const group = draw(svg, "g", { transform: `translate(${task.x} ${task.y})` });

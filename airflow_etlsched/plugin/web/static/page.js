@@ -63,7 +63,8 @@ function showPools(data) {
       const fill = bar.dag_id ? colour(numbers.get(bar.dag_id)) : "#888";
       draw(group, "rect", { class: bar.kind, x: left, y, width: Math.max(length - 1, 0.5), height: bar.count * row - Math.min(1.5, row / 4), rx: 2, fill });
       draw(group, "title", {}, `${name}\n${bar.run_id ?? ""}\n${bar.kind}, ${duration(bar.end - bar.start)}`);
-      if (length > 60 && bar.count * row > 14) draw(group, "text", { x: left + 4, y: y + 13 }, clip(name, Math.floor(length / 6.8)));
+      const room = Math.floor((length - 8) / 6.4), label = name.length > room && bar.dag_id ? bar.task_id : name;
+      if (room > 3 && bar.count * row > 14) draw(group, "text", { x: left + 8, y: y + 13 }, clip(label, room));
     }
     draw(svg, "line", { class: "now", x1: x(data.now), x2: x(data.now), y2: height + 3 });
     const step = [10, 30, 60, 120, 300, 600, 1800, 3600].find((each) => each * scale > 90) ?? 7200;
@@ -132,6 +133,7 @@ async function refresh() {
 element("dag").onchange = async ({ target: { value: dag_id } }) => {
   element("graph-section").hidden = !dag_id;
   element("graph").replaceChildren();
+  element("why").hidden = true;
   refresh();
   try {
     const dag = dag_id && (await call("graph", { dag_id }));
