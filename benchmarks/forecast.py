@@ -43,6 +43,7 @@ def main() -> None:
             for run in runs:
                 start, end = real[run["dag_id"], run["run_id"]]
                 errors.append(abs(run["finish"] - end) / (end - start))
+                print(f"  {run['dag_id']:16} forecast {run['finish'] - start:5.1f} s, real {end - start:5.1f} s")
                 inside += run["low"] <= end <= run["high"]
             print(f"{label}: median error {median(errors):.0%} of turnaround; {inside} of {len(runs)} within range")
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 import time
+from collections import defaultdict
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta, timezone
 
 from airflow.configuration import conf
 from airflow.jobs.job import Job as AirflowJob
+from airflow.models.dagrun import DagRun
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
@@ -20,12 +22,16 @@ from ..core.queue import Entry
 from ..core.reasons import explain
 from ..core.runs import DONE, RUNNING, Run
 from ..simulation.forecast import Forecast, Present, forecast
-from . import compat, notices, queries, upcoming
+from . import compat, history, notices, queries, upcoming
 from .knowledge import Knowledge
 from .mirror import Mirror
+from .overheads import Overheads
 from .planner import MIN_GRACE
+from .run_view import LAUNCH_SECONDS
 
-HANDOVER = 0.5  # seconds from a task's end until the scheduler has seen it
+HANDOVER = 1.0  # seconds around a task beyond its launch, until history says
+RECENT_RUNS = 20
+REMEASURE_SECONDS = 60.0
 SAMPLE_BUDGET = 100_000  # simulated tasks
 MIN_SAMPLES, MAX_SAMPLES = 9, 49
 RELEARN_SECONDS = 10.0
@@ -101,6 +107,7 @@ class Observer:
         self._knowledge = Knowledge(session)
         self._mirror: Mirror | None = None
         self._learned: dict[str, float] = {}
+        self._measured = (-math.inf, HANDOVER)
 
     def look(self, session: Session, ranges: bool = True) -> Picture:
         in_force, schedulers = notices.policy_in_force(session), live_schedulers(session)
@@ -112,7 +119,9 @@ class Observer:
 
         runs = [view.run for view in mirror.views.values() if not view.header.paused]
         runs += [run for run in upcoming.queued_runs(session, mirror) if run.key not in state.runs]
-        present = Present(state, runs, upcoming.due_runs(session, mirror), upcoming.max_active_runs(session), HANDOVER)
+        present = Present(
+            state, runs, upcoming.due_runs(session, mirror), upcoming.max_active_runs(session), self._handover(session)
+        )
         size = sum(len(run.jobs) for run in runs) or 1
         future = forecast(present, policy, min(max(SAMPLE_BUDGET // size, MIN_SAMPLES), MAX_SAMPLES) * ranges)
         return Picture(
@@ -124,6 +133,21 @@ class Observer:
             _runs(mirror, runs, future),
             _bars(plan, future),
         )
+
+    def _handover(self, session: Session) -> float:
+        """What Airflow adds to each task here, beyond the launch that estimates already include."""
+        if time.time() > self._measured[0] + REMEASURE_SECONDS:
+            recent = session.execute(history.finished_runs().order_by(DagRun.id.desc()).limit(RECENT_RUNS)).all()
+            executions, overheads = history.executions(session, [run.id for run in recent]), Overheads()
+            for run in recent:
+                by_task = defaultdict(list)
+                for execution in executions.get(run.id, ()):
+                    by_task[execution.task_id].append(execution)
+                if blueprint := self._knowledge.catalog.latest(session, run.dag_id):
+                    overheads.add(blueprint, {name: own for name, own in by_task.items() if name in blueprint.by_id})
+            total = sum(overheads.typical())
+            self._measured = (time.time(), max(total - LAUNCH_SECONDS, 0.0) if total else HANDOVER)
+        return self._measured[1]
 
     def _sync(self, session: Session, policy: str) -> Mirror:
         knowledge, now = self._knowledge, time.time()

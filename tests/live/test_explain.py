@@ -58,7 +58,7 @@ def test_queue(airflow):
     busy = [(each["dag_id"], each["cause"]) for each in queue if each["pool"] == "spark"]
     assert busy == [("hr_forecast", "reserved"), ("export", "kept for a reservation")]
     wide = next(each for each in queue if each["dag_id"] == "hr_forecast")
-    assert wide["expected_start"] == pytest.approx(airflow.queued_at("hr_payroll") + 2400, abs=5)
+    assert wide["expected_start"] == pytest.approx(airflow.queued_at("hr_payroll") + 2400, abs=15)
 
 
 def test_why(airflow):
@@ -91,10 +91,10 @@ def test_causes_that_are_not_ours(airflow, query, said):
 def test_eta_counts_contention(airflow):
     runs = {(run["dag_id"], run["run_id"]): run for run in airflow.etlsched("eta")["runs"]}
     chain = runs["revenue", "r"]
-    assert chain["finish"] - airflow.queued_at("backup") == pytest.approx(70 * 60, abs=5)
+    assert chain["finish"] - airflow.queued_at("backup") == pytest.approx(70 * 60, abs=15)
     assert chain["low"] < chain["finish"] < chain["high"]
     assert chain["chance_late"] > 0.4
-    assert runs["crm_sync", "second"]["finish"] - runs["crm_sync", "r"]["finish"] == pytest.approx(3600, abs=5)
+    assert runs["crm_sync", "second"]["finish"] - runs["crm_sync", "r"]["finish"] == pytest.approx(3600, abs=15)
     assert (runs["nowhere", "r"]["finish"], runs["sleepy", "r"]["state"]) == (None, "paused")
 
 
