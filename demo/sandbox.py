@@ -173,7 +173,9 @@ class Sandbox:
 
     def _api_is_up(self) -> bool:
         with suppress(OSError):
-            return bool(self.api("GET", "/api/v2/version", user=None))
+            # The workers' API sets itself up on its first request, which would add seconds to the first tasks.
+            self.api("GET", "/execution/health", user=None)
+            return True
         return False
 
     def api(

@@ -36,17 +36,17 @@ class Booking:
         "_known",
         "_padding",
         "_profile",
-        "_promised",
         "_releases",
         "_started",
         "_state",
         "_timed",
-        "_waits",
         "free",
         "pool",
+        "promised",
         "promises_left",
         "queued_work",
         "refusals_left",
+        "waits",
         "windows",
     )
 
@@ -58,15 +58,17 @@ class Booking:
     def __init__(self, pool: Pool, state: State, policy: Policy) -> None:
         self.pool = pool
         self.free = pool.free
-        self.promises_left = policy.reservations
-        self.refusals_left = policy.lookahead
+        # Jobs with a choice of pools draw on each one's allowance, so half does as well and costs less.
+        share = 0.5 if state.movable and policy.cautious else 1
+        self.promises_left = policy.reservations * share
+        self.refusals_left = policy.lookahead * share
         self.queued_work = 0.0  # slot-seconds of the jobs so far that wait for this pool
         self.windows: dict[int, float] = {}  # by width: no longer job than this can start now
         self._state = state
         self._cautious = policy.cautious
         self._started: list[tuple[float, int]] = []
-        self._promised: list[tuple[Job, float]] = []  # and not yet timed
-        self._waits: dict[int, float] = {}
+        self.promised: list[tuple[Job, float]] = []  # and not yet timed
+        self.waits: dict[int, float] = {}
         self._profile: SlotProfile | None = None
 
     @property
@@ -75,7 +77,7 @@ class Booking:
 
     def is_held(self) -> bool:
         """Some promise has a time. One that needs a sensor's slots, say, never gets one and holds nothing."""
-        while self._promised and not self.has_reservations:
+        while self.promised and not self.has_reservations:
             self._time_next_promise(self._profile or self._draw_profile())
         return self.has_reservations
 
@@ -85,7 +87,7 @@ class Booking:
             return False
         profile = self._profile
         if profile is None:
-            if not self._promised:
+            if not self.promised:
                 return True
             profile = self._draw_profile()
         while True:
@@ -93,7 +95,7 @@ class Booking:
                 window = self.windows[slots] = profile.window(slots) / self._padding
                 if seconds > window or not window:
                     return False
-            if not self._promised:
+            if not self.promised:
                 return True
             self._time_next_promise(profile)
 
@@ -104,40 +106,34 @@ class Booking:
                 self._started.append((seconds, job.slots))
         else:
             self._profile.take(0.0, seconds, job.slots)
-            self._waits = {}
-
-    def promise(self, job: Job, seconds: float) -> None:
-        self.promises_left -= 1
-        self._promised.append((job, seconds))
+            self.waits = {}
 
     def earliest(self, slots: int, seconds: float) -> float:
         """Seconds until there is room behind all reservations; infinity if that cannot be foreseen."""
         profile = self._profile or self._draw_profile()
-        while self._promised:
+        while self.promised:
             self._time_next_promise(profile)
         self._look_ahead(profile, slots)
         return profile.earliest(slots, seconds)
 
-    def expected_wait(self, slots: int) -> float:
-        """A rough, cheap `earliest`: until enough jobs have ended, and then the queue so far has been served."""
-        wait = self._waits.get(slots)
-        if wait is None:
-            wait, free = 0.0, self.free
-            if free < slots:
-                for wait, job in self.pool.releases(self._state.now):  # noqa: B007
-                    free += job.slots
-                    if free >= slots:
-                        break
-                else:
-                    wait = math.inf
-                for seconds, width in self._started:
-                    if seconds < wait and width + self.free >= slots:
-                        wait = seconds
-            self._waits[slots] = wait
-        return wait + self.queued_work / (self.pool.capacity or 1)
+    def time_until_free(self, slots: int) -> float:
+        """A rough, cheap `earliest` that ignores reservations. The answer is kept in `waits`."""
+        wait, free = 0.0, self.free
+        if free < slots:
+            for wait, job in self.pool.releases(self._state.now):  # noqa: B007
+                free += job.slots
+                if free >= slots:
+                    break
+            else:
+                wait = math.inf
+            for seconds, width in self._started:
+                if seconds < wait and width + self.free >= slots:
+                    wait = seconds
+        self.waits[slots] = wait
+        return wait
 
     def reservations(self) -> list[Reservation]:
-        if self._promised:
+        if self.promised:
             self.earliest(0, 0.0)
         now, timed = self._state.now, self._timed if self._profile else ()
         return [Reservation(job, self.pool.name, now + wait, now + wait + seconds) for wait, seconds, job in timed]
@@ -171,7 +167,7 @@ class Booking:
                 last = left
 
     def _time_next_promise(self, profile: SlotProfile) -> None:
-        job, seconds = self._promised.pop(0)
+        job, seconds = self.promised.pop(0)
         slots = job.slots
         if self._padding >= STUCK_OVERRUN and self._is_stuck():
             return

@@ -44,7 +44,11 @@ def decide(state: State, policy: Policy, *, thorough: bool = False) -> Plan:
         if run.running + run_load.get(run, 0) >= run.dag.max_active_tasks:
             if not lane.shared:
                 continue
-        elif may_skip and (hopeful := _next_with_a_chance(plan, ready, position)) > position:
+        elif (
+            may_skip
+            and not ((booking := open_pools.get(job.choices[0][0])) and booking.promises_left > 0)
+            and (hopeful := _next_with_a_chance(plan, ready, position)) > position
+        ):
             following = hopeful
         elif job not in had_turn:
             had_turn.add(job)

@@ -41,7 +41,10 @@ def soonest_finish(plan: Plan, job: Job) -> None:
             if slots <= booking.free and pool in plan.open and booking.fits(slots, seconds):
                 plan.start(job, booking, seconds)
                 return
-            end = booking.expected_wait(slots) + seconds
+            # Until enough jobs have ended, and then the queue so far has been served.
+            end = booking.queued_work / (booking.pool.capacity or 1) + seconds
+            if end < soonest:
+                end += booking.waits[slots] if slots in booking.waits else booking.time_until_free(slots)
             if end < soonest:
                 soonest, best, best_seconds = end, booking, seconds
         plan.wait(job, best, best_seconds)

@@ -101,7 +101,8 @@ class Plan:
             return
         booking.queued_work += seconds * job.slots
         if booking.promises_left > 0:
-            booking.promise(job, seconds)
+            booking.promises_left -= 1
+            booking.promised.append((job, seconds))
             self._count(job)
 
     def _count(self, job: Job) -> None:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from .policies import Policy
     from .state import State
 
+HIDDEN = -1  # the tier of a lane that is kept out of the queue
+
 Claim = tuple[float, float, Any, Job]  # class, score, a tie-break unique in the lane, job
 Entry = tuple[float, float, float, tuple[Any, ...], int, "Lane"]  # see Lane.entry
 
@@ -31,7 +33,7 @@ class Lane:
         self.ready: list[Claim] = []
         self.running: dict[Job, Claim] = {}
         self.shared = False  # it has jobs of other runs
-        self.tier: float | None = 0  # None keeps the lane out of the queue
+        self.tier: float = 0
         self.score = 0.0
         self.head: Entry | None = None
 
@@ -49,7 +51,6 @@ class Lane:
     def entry(self, position: int) -> Entry:
         """The place in the queue of one ready claim."""
         claim = self.ready[position]
-        assert self.tier is not None
         return (claim[0], self.tier, self.score + claim[1], self.tie_break, position, self)
 
 
@@ -112,7 +113,7 @@ class Queue(ABC):
         for lane in self.changed:
             if lane.ready:
                 self.rate(lane)
-                if lane.tier is not None:
+                if lane.tier != HIDDEN:
                     lane.head = lane.entry(0)
                     insort(heads, lane.head)
         self.changed = {}

@@ -13,7 +13,7 @@ from .goals import AT_RISK, BACKFILL, BOOST, LIVE, STARVED, STARVED_BACKFILL, Go
 from .graph import Task
 from .needs import jobs_leading_to
 from .night import Night
-from .queue import Claim, Queue
+from .queue import HIDDEN, Claim, Queue
 from .runs import DONE, RUNNING, Job, Run
 from .sensors import target_is_under_way
 from .state import State
@@ -57,7 +57,7 @@ class LeastWorkFirst(Queue):
         if run.deadlines:
             for number, (deadline, tasks) in enumerate(deadline_groups(run), start=1):
                 urgent = self._goal_for(run, number, tasks)
-                urgent.deadline, urgent.tier = deadline, None
+                urgent.deadline, urgent.tier = deadline, HIDDEN
                 self._count_members(urgent, 1)
                 self._deadlines[urgent] = None
                 goals.append(urgent)
@@ -131,7 +131,7 @@ class LeastWorkFirst(Queue):
         if self._deadlines:
             at_risk = goals_at_risk(self.state, self._deadlines)
             for goal in self._deadlines:
-                tier = AT_RISK if goal in at_risk else None
+                tier = AT_RISK if goal in at_risk else HIDDEN
                 if tier != goal.tier:
                     goal.tier = tier
                     changed[goal] = None

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from datetime import datetime, time, timedelta, timezone, tzinfo
 from typing import Any
 
-import pytimeparse2
-
 from ..core.errors import InputError
 
 MAX_SECONDS = 1e12
@@ -63,7 +61,9 @@ def read_duration(value: object) -> float:
         try:
             seconds = float(value)
         except ValueError:
-            seconds = pytimeparse2.parse(value.strip())
+            from pytimeparse2 import parse  # slow to import, and most scenarios have only numbers
+
+            seconds = parse(value.strip())
         if seconds is not None:
             return _in_range(seconds, MAX_SECONDS, value)
     raise InputError(f"{shown(value)} is not a duration such as 90, 5m or 1h30m")

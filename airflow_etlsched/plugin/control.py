@@ -21,6 +21,7 @@ from .planner import Decision, Planner
 from .settings import Settings, read_settings
 
 REST_PER_OVERRUN = 10  # times as long as a plan took that was over budget
+WARM_UP_SECONDS = 3.0
 MAX_REST = 300.0
 TRACEBACK_INTERVAL = 60.0
 
@@ -48,6 +49,13 @@ class Control:
 
     def _new_planner(self) -> Planner:
         return Planner(Mirror(self.settings, self._estimator, self._catalog))
+
+    def warm_up(self) -> None:
+        """A restart is often followed by a burst, whose first decision should not be made blind."""
+        try:
+            self._learner.step(WARM_UP_SECONDS)
+        except Exception:
+            log.exception("etlsched: learning failed; estimates stay as they are")
 
     def before_admission(self, executors: list[BaseExecutor]) -> None:
         if self._planned or self._stood_aside:

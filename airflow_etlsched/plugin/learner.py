@@ -46,7 +46,7 @@ class Learner:
         self._seen: set[str] = set()
         self._next_look = self._next_sweep = self._paused_until = -math.inf
 
-    def step(self) -> set[str]:
+    def step(self, seconds: float = STEP_SECONDS) -> set[str]:
         """Returns the DAGs whose estimates have changed."""
         started = time.monotonic()
         if started < self._paused_until or not (self._to_do or started >= self._next_look):
@@ -58,7 +58,7 @@ class Learner:
         with create_session(scoped=False) as session:
             if started >= self._next_look:
                 self._look_for_work(session, started)
-            while self._to_do and time.monotonic() - started < STEP_SECONDS:
+            while self._to_do and time.monotonic() - started < seconds:
                 dag_id = next(iter(self._to_do))
                 pending = self._to_do.pop(dag_id)  # so that a DAG that fails does not block the others
                 if pending is None:

@@ -31,6 +31,11 @@ class Planning(BaseExecutor):
             log.exception("etlsched: could not start; stock ordering applies")
             return None
 
+    def start(self) -> None:
+        super().start()
+        if self._control:
+            self._control.warm_up()
+
     @property
     def slots_available(self) -> int:
         if self._control:
