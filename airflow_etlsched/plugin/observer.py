@@ -29,7 +29,7 @@ from .overheads import Overheads
 from .planner import MIN_GRACE
 from .run_view import LAUNCH_SECONDS
 
-HANDOVER = 1.0  # seconds around a task beyond its launch, until history says
+SET_UP_SECONDS = 0.3  # inside a task, around its own code; history includes it and hints do not
 RECENT_RUNS = 20
 REMEASURE_SECONDS = 60.0
 SAMPLE_BUDGET = 100_000  # simulated tasks
@@ -107,7 +107,7 @@ class Observer:
         self._knowledge = Knowledge(session)
         self._mirror: Mirror | None = None
         self._learned: dict[str, float] = {}
-        self._measured = (-math.inf, HANDOVER)
+        self._measured = (-math.inf, 0.0)
 
     def look(self, session: Session, ranges: bool = True) -> Picture:
         in_force, schedulers = notices.policy_in_force(session), live_schedulers(session)
@@ -146,7 +146,9 @@ class Observer:
                 if blueprint := self._knowledge.catalog.latest(session, run.dag_id):
                     overheads.add(blueprint, {name: own for name, own in by_task.items() if name in blueprint.by_id})
             total = sum(overheads.typical())
-            self._measured = (time.time(), max(total - LAUNCH_SECONDS, 0.0) if total else HANDOVER)
+            # History shows when a successor was scheduled, but a worker is seen to be free up to a loop later.
+            loop = conf.getfloat("scheduler", "scheduler_idle_sleep_time")
+            self._measured = (time.time(), max(total - LAUNCH_SECONDS, loop) if total else loop + SET_UP_SECONDS)
         return self._measured[1]
 
     def _sync(self, session: Session, policy: str) -> Mirror:
