@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Older Airflows do not start with the newest of these, with or without us.
+OLDER_LIBRARIES := cadwyn<7 fastapi<0.137 sqlalchemy<2.1
 AIRFLOW_VERSIONS ?= 3.2 3.3 3.4
 
 .PHONY: setup demo test test-quick lint bench bench-learning bench-forecast scale soak versions
@@ -47,6 +49,7 @@ versions: setup
 	set -e; for version in $(AIRFLOW_VERSIONS); do \
 		$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-$$version; \
 		$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-$$version/bin/python \
-			--editable . pytest hypothesis "apache-airflow~=$$version.0"; \
+			--editable . pytest hypothesis "apache-airflow~=$$version.0" \
+			$$([ $$version = 3.4 ] || echo '$(OLDER_LIBRARIES)'); \
 		.venv-$$version/bin/python -m pytest -q tests/live/test_executor.py tests/live/test_learning.py; \
 	done
