@@ -32,7 +32,7 @@ class Planning(BaseExecutor):
             return None
 
     def start(self) -> None:
-        super().start()
+        super().start()  # type: ignore[no-untyped-call]
         if self._control:
             self._control.warm_up()
 
