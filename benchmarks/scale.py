@@ -84,7 +84,8 @@ def busy_loop() -> None:
                     f"{found[0]['megabytes']:.0f} to {found[-1]['megabytes']:.0f}",
                 ]
             )
-        open_pages(airflow)
+        found += open_pages(airflow)
+        print("live memory blocks over time:", *(f"{loop['blocks']:,}" for loop in found if "blocks" in loop))
     header = [
         "executor",
         "runs / waiting",
@@ -97,7 +98,7 @@ def busy_loop() -> None:
     print_table(header, rows)
 
 
-def open_pages(airflow: Sandbox) -> None:
+def open_pages(airflow: Sandbox) -> list[dict[str, float]]:
     """Three pages, each refreshing every three seconds."""
     (airflow.home / "loops").write_text("")
     airflow.token("admin")
@@ -113,6 +114,7 @@ def open_pages(airflow: Sandbox) -> None:
     print(f"page: first picture after {first:.1f} s; answers in {median(answers):.2f} s, at worst {max(answers):.2f} s")
     mean_loop = fmean(loop["seconds"] for loop in found) * 1000
     print(f"scheduler meanwhile: mean loop {mean_loop:.0f} ms, ending at {found[-1]['megabytes']:.0f} MB")
+    return found
 
 
 def trivial_tasks() -> None:

@@ -1,7 +1,10 @@
 """Executors that write each scheduler loop's seconds, ours among them, statements and memory to $AIRFLOW_HOME/loops."""
 
+import gc
+import itertools
 import json
 import os
+import sys
 import time
 from pathlib import Path
 
@@ -13,6 +16,7 @@ from sqlalchemy import Engine, event
 from airflow_etlsched import LocalExecutor  # noqa: F401
 from airflow_etlsched.plugin.control import Control
 
+loop_numbers = itertools.count(1)
 loop = {"started": 0.0, "ours": 0.0, "statements": 0, "our_statements": 0}
 real_heartbeat, real_scheduling = (
     scheduler_job_runner.perform_heartbeat,
@@ -46,6 +50,9 @@ def end(**options):
         "seconds": time.perf_counter() - loop["started"],
         "megabytes": psutil.Process().memory_info().rss / 2**20,
     }
+    if next(loop_numbers) % 50 == 0:  # what is really alive, apart from garbage and fragmentation
+        gc.collect()
+        measured["blocks"] = sys.getallocatedblocks()
     with Path(os.environ["AIRFLOW_HOME"], "loops").open("a") as log:
         log.write(json.dumps(loop | measured) + "\n")
 

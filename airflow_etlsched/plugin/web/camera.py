@@ -13,7 +13,7 @@ from ..observer import Observer, Picture
 
 MIN_INTERVAL = 2.0
 REST_PER_LOOK = 4  # so that forecasting takes at most a fifth of the API server's time
-MAX_WAIT = 0.5
+MAX_WAIT = 0.2
 MAX_AGE = 120.0
 
 log = logging.getLogger(__name__)
