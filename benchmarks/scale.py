@@ -123,6 +123,7 @@ def trivial_tasks() -> None:
         for name in ("stock", "etlsched", "etlsched", "stock"):
             airflow.stop("scheduler")
             airflow.sql("DELETE FROM dag_run")
+            airflow.sql("DELETE FROM log")
             airflow.trigger("trivial", "r")
             multiply(airflow, 49, "1 second")
             airflow.start_scheduler(EXECUTORS[name], {"core.parallelism": "32"})
