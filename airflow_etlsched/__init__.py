@@ -11,7 +11,7 @@ _HOMES = {
     "CeleryExecutor": "plugin.executors.celery",
     "KubernetesExecutor": "plugin.executors.kubernetes",
     "UpwardRank": "plugin.weights",
-    "report_rows": "plugin.rows",
+    "report_rows": "rows",
 }
 
 

@@ -21,9 +21,9 @@ from ..core.errors import InputError
 from ..core.runs import RunKey
 from ..estimates.hints import read_number
 from ..estimates.volumes import Counts
+from ..rows import XCOM_KEY
 from . import compat
 from .catalog import chunks
-from .rows import XCOM_KEY
 
 ON_A_WORKER = ("queued", "running")
 PARKED_STATES = ("deferred", "awaiting_input")

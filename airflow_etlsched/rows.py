@@ -3,13 +3,24 @@
 from __future__ import annotations
 
 import logging
+import sys
 
-from ..core.errors import InputError
-from ..estimates.hints import read_number
+from .core.errors import InputError
+from .estimates.hints import read_number
 
 XCOM_KEY = "etlsched_rows"
 
 log = logging.getLogger(__name__)
+
+
+def in_a_task() -> bool:
+    """Never imports Airflow, which takes seconds."""
+    if (sdk := sys.modules.get("airflow.sdk")) is None:
+        return False
+    try:
+        return bool(sdk.get_current_context())
+    except RuntimeError:
+        return False
 
 
 def report_rows(rows_in: float | None = None, rows_out: float | None = None) -> None:
