@@ -10,7 +10,10 @@ from typing import Any, NamedTuple
 
 from ..core.errors import InputError
 
-POLICY_HELP = "default, airflow, airflow-upstream, airflow-absolute or mcmsp"
+POLICY_HELP = (
+    "default, airflow, airflow-upstream, airflow-absolute, rr, mc, mm, mcm, mcms, mcmp, mcmsp, hybd, owm, fifo, lifo, "
+    "sjf, easy or adaptive"
+)
 
 Argument = tuple[str, dict[str, Any]]
 
@@ -28,6 +31,11 @@ def _argument(flag: str, help: str, **options: Any) -> Argument:
 
 _SCENARIO = _argument("scenario", "a scenario file, in JSON or YAML", metavar="SCENARIO")
 _POLICY = _argument("--policy", POLICY_HELP, default="default", metavar="NAME")
+_ADAPTIVE = (
+    _argument("--objectives", "the adaptive policy's weights, such as turnaround=3,memory=1", metavar="WEIGHTS"),
+    _argument("--selector", "how it chooses: trial (default) or roulette", default="trial", metavar="NAME"),
+    _argument("--seed", "for its roulette wheel (default: 0)", type=int, default=0, metavar="N"),
+)
 _DAG = _argument("dag", "a DAG id", metavar="DAG")
 _RUN = _argument("--run", "a run id (default: the DAG's active runs)", metavar="RUN")
 _JSON = _argument("--json", "print JSON", action="store_true")
@@ -43,6 +51,7 @@ COMMANDS = (
             _SCENARIO,
             _POLICY,
             _argument("--schedule", "write every task's pool, start and end", metavar="OUT.json"),
+            *_ADAPTIVE,
             _JSON,
         ),
     ),
@@ -52,8 +61,21 @@ COMMANDS = (
         "Play a scenario under several policies, side by side",
         (
             _SCENARIO,
-            _argument("--policy", f"repeat to choose: {POLICY_HELP}", action="append", metavar="NAME"),
+            _argument("--policy", f"all, or repeat to choose: {POLICY_HELP}", action="append", metavar="NAME"),
+            *_ADAPTIVE,
             _HTML,
+            _JSON,
+        ),
+    ),
+    Command(
+        "experiment",
+        "experiment",
+        "Rerun a published study, with confidence intervals, CSV and charts",
+        (
+            _argument("name", "leave it out for a list", nargs="?", metavar="NAME"),
+            _argument("--out", "the folder for NAME.csv and NAME.html (default: this one)", default=".", metavar="DIR"),
+            _argument("--repeats", "seeded workloads for each point (default: the study's)", type=int, metavar="N"),
+            _argument("--seed", "the first seed (default: 0)", type=int, default=0, metavar="N"),
             _JSON,
         ),
     ),
@@ -127,6 +149,16 @@ COMMANDS = (
             _RUN,
             _argument("--for", "how long (default: 2h)", dest="duration", default="2h", metavar="DURATION"),
             _argument("--undo", "end the boost now", action="store_true"),
+            _JSON,
+        ),
+    ),
+    Command(
+        "objectives",
+        "objectives",
+        "Show or change what the adaptive policy aims for, while it runs",
+        (
+            _argument("weights", "such as turnaround=3,memory=1", nargs="?", metavar="WEIGHTS"),
+            _argument("--reset", "go back to [etlsched] objectives", action="store_true"),
             _JSON,
         ),
     ),
