@@ -49,10 +49,14 @@ def multiply(airflow: Sandbox, copies: int, apart: str) -> None:
     airflow.sql("ANALYZE")
 
 
+def logged_loops(airflow: Sandbox) -> list[dict[str, float]]:
+    return [json.loads(line) for line in (airflow.home / "loops").read_text().splitlines()[:-1]]
+
+
 def loops(airflow: Sandbox, duration: float) -> list[dict[str, float]]:
     (airflow.home / "loops").write_text("")
     time.sleep(duration)
-    return [json.loads(line) for line in (airflow.home / "loops").read_text().splitlines()[:-1]]
+    return logged_loops(airflow)
 
 
 def count(airflow: Sandbox, table: str, state: str) -> int:
@@ -110,7 +114,7 @@ def open_pages(airflow: Sandbox) -> list[dict[str, float]]:
             first = first or time.monotonic() - started
         answers.append(time.monotonic() - asked)
         time.sleep(1)
-    found = [json.loads(line) for line in (airflow.home / "loops").read_text().splitlines()[:-1]]
+    found = logged_loops(airflow)
     print(f"page: first picture after {first:.1f} s; answers in {median(answers):.2f} s, at worst {max(answers):.2f} s")
     mean_loop = fmean(loop["seconds"] for loop in found) * 1000
     print(f"scheduler meanwhile: mean loop {mean_loop:.0f} ms, ending at {found[-1]['megabytes']:.0f} MB")
@@ -118,21 +122,31 @@ def open_pages(airflow: Sandbox) -> list[dict[str, float]]:
 
 
 def trivial_tasks() -> None:
-    times: dict[str, list[float]] = {name: [] for name in EXECUTORS}
+    """25 chains never want all 32 workers. 50 fans do, so there the order matters too."""
+    rows = []
     with installation() as airflow:
-        for name in ("stock", "etlsched", "etlsched", "stock"):
-            airflow.stop("scheduler")
-            airflow.sql("DELETE FROM dag_run")
-            airflow.sql("DELETE FROM log")
-            airflow.trigger("trivial", "r")
-            multiply(airflow, 49, "1 second")
-            airflow.start_scheduler(EXECUTORS[name], {"core.parallelism": "32"})
-            airflow.wait_for("500 tasks", lambda: count(airflow, "dag_run", "success") == 50, 900)
-            ((first, last),) = airflow.sql("SELECT min(start_date), max(end_date) FROM dag_run")
-            times[name].append(seconds(last) - seconds(first))
-    print_table(
-        ["500 trivial tasks", "seconds"], ([name, ", ".join(f"{t:.1f}" for t in own)] for name, own in times.items())
-    )
+        for dag_id, runs in (("chain", 25), ("trivial", 50)):
+            passes: dict[str, list[tuple[float, float]]] = {name: [] for name in EXECUTORS}
+            for name in ("stock", "etlsched", "etlsched", "stock"):
+                passes[name].append(trivial_pass(airflow, EXECUTORS[name], dag_id, runs))
+            rows += [
+                [f"{runs} x {dag_id}", name, *(", ".join(f"{t:.1f}" for t in each) for each in zip(*own, strict=True))]
+                for name, own in passes.items()
+            ]
+    print_table(["500 trivial tasks", "executor", "seconds", "of which in our code"], rows)
+
+
+def trivial_pass(airflow: Sandbox, executor: str, dag_id: str, runs: int) -> tuple[float, float]:
+    airflow.stop("scheduler")
+    airflow.sql("DELETE FROM dag_run")
+    airflow.sql("DELETE FROM log")
+    airflow.trigger(dag_id, "r")
+    multiply(airflow, runs - 1, "1 second")
+    (airflow.home / "loops").write_text("")
+    airflow.start_scheduler(executor, {"core.parallelism": "32"})
+    airflow.wait_for("500 tasks", lambda: count(airflow, "dag_run", "success") == runs, 900)
+    ((first, last),) = airflow.sql("SELECT min(start_date), max(end_date) FROM dag_run")
+    return seconds(last) - seconds(first), sum(loop["ours"] for loop in logged_loops(airflow))
 
 
 def long_history() -> None:
@@ -150,7 +164,7 @@ def long_history() -> None:
         (airflow.home / "loops").write_text("")
         airflow.start_scheduler(EXECUTORS["etlsched"])
         time.sleep(20)
-        ours = [json.loads(line)["ours"] for line in (airflow.home / "loops").read_text().splitlines()[:-1]]
+        ours = [loop["ours"] for loop in logged_loops(airflow)]
         ((stored,),) = airflow.sql("SELECT count(*) FROM etlsched_store WHERE kind = 'estimates'")
         print(f"learning from it: {stored} DAG stored, and at most {max(ours) * 1000:.0f} ms added to a loop")
 

@@ -20,16 +20,19 @@ def decide(state: State, policy: Policy, *, thorough: bool = False) -> Plan:
     """
     queue = state.queue_for(policy)
     plan = Plan(state, policy)
-    open_pools, run_load, place = plan.open, plan.run_load, policy.placement
+    open_pools, place = plan.open, policy.placement
     if not open_pools and not thorough:
         return plan
-    heads = queue.refresh()
+    all_heads = queue.refresh()
+    heads = all_heads.front
     may_skip = not thorough and policy.reservations < math.inf
     had_turn: set[Job] = set()
     followers: list[Entry] = []  # merged with `heads`, which stays as it is for the next decision
     next_head, head_count = 0, len(heads)
 
     while open_pools or thorough:
+        if next_head == head_count and all_heads.back:
+            head_count = all_heads.deepen()
         if next_head < head_count and (not followers or heads[next_head] < followers[0]):
             _, _, _, _, position, lane = heads[next_head]
             next_head += 1
@@ -39,9 +42,8 @@ def decide(state: State, policy: Policy, *, thorough: bool = False) -> Plan:
             break
         ready = lane.ready
         job = ready[position][3]
-        run = job.run
         following = position + 1
-        if run.running + run_load.get(run, 0) >= run.dag.max_active_tasks:
+        if plan.run_is_full(job.run):
             if not lane.shared:
                 continue
         elif (

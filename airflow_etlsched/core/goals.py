@@ -10,7 +10,7 @@ from .runs import Run
 
 WORK_WEIGHT = 3.0  # of a goal's remaining work, against a job's slack inside it
 BOOST = 2**40  # above any priority_weight
-AT_RISK, STARVED, STARVED_BACKFILL, LIVE, BACKFILL = range(5)
+AT_RISK, ELDEST, STARVED, STARVED_BACKFILL, LIVE, BACKFILL = range(6)
 
 
 def work_weight(slots: float) -> float:

@@ -98,7 +98,7 @@ def describe_cycle(names: Sequence[str]) -> str:
 class Dag:
     """Links its tasks and ranks them, once for all runs."""
 
-    __slots__ = ("by_id", "dag_id", "max_active_tasks", "ordered", "tasks")
+    __slots__ = ("by_id", "critical_seconds", "dag_id", "max_active_tasks", "ordered", "tasks")
 
     def __init__(self, dag_id: str, tasks: Sequence[Task], max_active_tasks: int = DEFAULT_MAX_ACTIVE_TASKS) -> None:
         self.dag_id = dag_id
@@ -122,13 +122,10 @@ class Dag:
             task.parents = [by_id[name] for name in dict.fromkeys(task.upstream)] if task.upstream else []
             for parent in task.parents:
                 parent.children.append(task)
+        self.critical_seconds = max([t.tail + t.shortest * t.rounds for t in tasks if not t.parents], default=0.0)
 
     def widest_in(self, pool: str) -> int:
         return max((task.slots for task in self.tasks if pool in task.costs), default=0)
-
-    @property
-    def critical_seconds(self) -> float:
-        return max((task.tail + task.shortest * task.rounds for task in self.tasks), default=0.0)
 
 
 def inherit(own: int, downstream: int) -> int:

@@ -14,7 +14,7 @@ from .state import State
 PATH_MARGIN = 0.25  # a run takes longer than its longest path: stages are uneven and estimates are off
 TOLERANCE = 0.02  # how much longer a busy spell may get so that short runs go first
 FILLS_ITS_POOL = 0.9  # such a run leaves no slots idle when it goes last
-TRIFLE = 0.05  # if all other work is no more than this share of the night, it goes first after all
+TRIFLE = 0.05  # runs this short go first after all, if between them they are no more than this share of the night
 LONGEST_NIGHT = 86400.0
 INFLOW_WEIGHT = 3.0
 
@@ -90,9 +90,20 @@ class Night:
             goal.slack = self._slack(goal, now)
             if not goal.slack:
                 hurried, longest = hurried + goal.work, max(longest, goal.span)
-        # Runs that fill the pools between them leave no slots idle at the end, so the rest can still go first.
-        harmless = hurried > FILLS_ITS_POOL * longest or backlog - hurried <= TRIFLE * (end - now)
-        self._courtesy = backlog - hurried if harmless else 0.0
+        if hurried > FILLS_ITS_POOL * longest:
+            self._courtesy = backlog - hurried  # the hurried runs leave no slots idle at the end
+        elif longest:
+            self._courtesy = self._trifles(TRIFLE * length)
+
+    def _trifles(self, most: float) -> float:
+        """The work of the runs that were short from the start. The remains of a long run can wait."""
+        work = 0.0
+        for goal in self._goals:
+            if goal.run.dag.critical_seconds <= most:
+                work += goal.work
+                if work > most:
+                    return 0.0
+        return work
 
     def _slack(self, goal: Goal, now: float) -> float:
         if goal.work > FILLS_ITS_POOL * goal.span:

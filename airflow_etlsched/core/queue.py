@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left, insort
 from typing import TYPE_CHECKING, Any
 
+from .heads import Heads
 from .runs import DONE, READY, RUNNING, Job, Run
 
 if TYPE_CHECKING:
@@ -48,6 +49,10 @@ class Lane:
                 self.running[job] = claim
         self.ready.sort()
 
+    def __lt__(self, other: Lane) -> bool:
+        """Only a stale entry ties with another, and then either may come first."""
+        return False
+
     def entry(self, position: int) -> Entry:
         """The place in the queue of one ready claim."""
         claim = self.ready[position]
@@ -58,7 +63,7 @@ class Queue(ABC):
     def __init__(self, state: State, policy: Policy) -> None:
         self.state = state
         self.policy = policy
-        self.heads: list[Entry] = []  # each lane's first ready claim, sorted
+        self.heads = Heads()
         self.changed: dict[Lane, None] = {}
         self._unbuilt: dict[Run, None] = {}
 
@@ -101,27 +106,33 @@ class Queue(ABC):
             self.changed[lane] = None
         job.claims = []
 
-    def refresh(self) -> list[Entry]:
+    def refresh(self) -> Heads:
         if self._unbuilt:
             self._build_runs()
         self.review()
+        return self.reorder()
+
+    def reorder(self) -> Heads:
         heads = self.heads
         for lane in self.changed:
             if lane.head:
-                del heads[bisect_left(heads, lane.head)]
+                heads.remove(lane.head)
                 lane.head = None
         for lane in self.changed:
             if lane.ready:
                 self.rate(lane)
                 if lane.tier != HIDDEN:
                     lane.head = lane.entry(0)
-                    insort(heads, lane.head)
+                    heads.add(lane.head)
         self.changed = {}
         return heads
 
     def in_order(self) -> dict[Job, Entry]:
         """Every ready job with its place, for explaining. Decisions never sort the whole queue."""
-        lanes = [head[-1] for head in self.refresh()]
+        heads = self.refresh()
+        while heads.back:
+            heads.deepen()
+        lanes = [head[-1] for head in heads.front]
         places: dict[Job, Entry] = {}
         for entry in sorted(lane.entry(position) for lane in lanes for position in range(len(lane.ready))):
             places.setdefault(entry[-1].ready[entry[-2]][3], entry)

@@ -9,13 +9,15 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from .deadlines import deadline_groups, goals_at_risk
-from .goals import AT_RISK, BACKFILL, BOOST, LIVE, STARVED, STARVED_BACKFILL, Goal, work_weight
+from .goals import AT_RISK, BACKFILL, BOOST, ELDEST, LIVE, STARVED, STARVED_BACKFILL, Goal, work_weight
 from .graph import Task
+from .heads import Heads
 from .needs import jobs_leading_to
 from .night import Night
 from .queue import HIDDEN, Claim, Queue
 from .runs import DONE, RUNNING, Job, Run
 from .sensors import target_is_under_way
+from .starved import Starved
 from .state import State
 
 if TYPE_CHECKING:
@@ -40,6 +42,7 @@ class LeastWorkFirst(Queue):
         self._alarm_numbers = count()
         self._provisional: dict[Goal, None] = {}  # rated by what others do, so rated again in each decision
         self._backfill_served = -math.inf
+        self._starved = Starved()
 
     def build(self, run: Run) -> list[Any]:
         if run.needs or run.boosted:
@@ -107,6 +110,13 @@ class LeastWorkFirst(Queue):
         if job.run.backfill:
             self._backfill_served = self.state.now
 
+    def refresh(self) -> Heads:
+        heads = Queue.refresh(self)
+        if self._starved.waiting and (reranked := self._starved.elect()):
+            self.changed.update(dict.fromkeys(reranked))
+            self.reorder()
+        return heads
+
     def review(self) -> None:
         now, night, alarms = self.state.now, self._night, self._alarms
         changed: dict[Any, None] = self.changed
@@ -157,9 +167,11 @@ class LeastWorkFirst(Queue):
             starves += self._patience(goal)
             if starves <= now:
                 goal.tier = STARVED_BACKFILL if run.backfill else STARVED
-                goal.score = run.idle_since + goal.path
                 if run.backfill:
+                    goal.score = run.idle_since + goal.path
                     self._provisional[goal] = None
+                elif self._starved.is_eldest(goal):
+                    goal.tier, goal.score = ELDEST, run.idle_since + goal.path
             elif starves < alarm:
                 alarm = starves
         if alarm < goal.alarm:

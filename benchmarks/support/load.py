@@ -3,7 +3,7 @@
 import time
 
 from airflow.providers.standard.operators.python import PythonOperator
-from airflow.sdk import DAG
+from airflow.sdk import DAG, chain
 
 
 def work(seconds):
@@ -22,3 +22,6 @@ for number in range(10):
 
 with DAG("trivial", schedule=None, max_active_runs=1000):
     step("a", 0) >> [step(f"b{n}", 0) for n in range(8)] >> step("c", 0)
+
+with DAG("chain", schedule=None, max_active_runs=1000):
+    chain(*(step(f"t{n}", 0) for n in range(20)))
