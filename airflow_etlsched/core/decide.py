@@ -20,7 +20,7 @@ def decide(state: State, policy: Policy, *, thorough: bool = False) -> Plan:
     """
     queue = state.queue_for(policy)
     plan = Plan(state, policy)
-    open_pools, place = plan.open, policy.placement
+    open_pools, run_load, place = plan.open, plan.run_load, policy.placement
     if not open_pools and not thorough:
         return plan
     all_heads = queue.refresh()
@@ -43,7 +43,8 @@ def decide(state: State, policy: Policy, *, thorough: bool = False) -> Plan:
         ready = lane.ready
         job = ready[position][3]
         following = position + 1
-        if plan.run_is_full(job.run):
+        run = job.run
+        if run.running + run_load.get(run, 0) >= run.dag.max_active_tasks:  # `run_is_full`, without the call
             if not lane.shared:
                 continue
         elif (
