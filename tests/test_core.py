@@ -4,9 +4,9 @@ import pytest
 
 from airflow_etlsched.core.analysis import critical_path, stock_weights, subflows, upward_ranks
 from airflow_etlsched.core.decide import decide
+from airflow_etlsched.core.erot import erot
 from airflow_etlsched.core.policies import POLICIES
 from airflow_etlsched.core.profile import SlotProfile
-from airflow_etlsched.core.published import erot
 from airflow_etlsched.core.reasons import Cause, explain
 from airflow_etlsched.core.runs import READY, Job, Run
 from airflow_etlsched.core.state import State

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from collections import Counter
 from pathlib import Path
 
 import msgspec
 
-from ..core.policies import policy_named
 from ..report.wording import figures
 from ..simulation.engine import simulate
 from ..simulation.metrics import measure
 from ..simulation.scenario import load_scenario
 from .output import output_path, print_json, write
+from .policy import chosen_policy
 
 
 def main(args: Namespace) -> None:
-    policy = policy_named(args.policy)
+    policy = chosen_policy(args.policy, args)
     schedule = output_path(args.schedule, args.scenario) if args.schedule else None
     scenario = load_scenario(Path(args.scenario))
     outcome = simulate(scenario, policy)
@@ -31,3 +32,6 @@ def main(args: Namespace) -> None:
     for number, (name, value) in enumerate(figures(metrics).items()):
         exact = seconds[number] if number < len(seconds) else None
         print(f"  {name:18}{value:>10}" + (f"  ({exact:.1f} s)" if exact and exact >= 60 else ""))
+    if outcome.choices:
+        times = Counter(name for _, name in outcome.choices)
+        print(f"It changed to: {', '.join(f'{name} ({count}x)' for name, count in times.most_common())}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 
 from .graph import Dag, Task
@@ -40,6 +41,10 @@ class Subflow:
 
     stratum: int
     tasks: list[Task]
+
+    @cached_property
+    def blocking(self) -> bool:
+        return any(task.blocking for task in self.tasks)
 
 
 def subflows(dag: Dag) -> list[Subflow]:

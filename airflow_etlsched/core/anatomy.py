@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from .analysis import critical_path, subflows, upward_ranks
+from .erot import erot
 from .graph import Dag
-from .published import erot
 
 
 def describe(dag: Dag, pools: Mapping[str, float]) -> dict[str, Any]:

@@ -169,11 +169,9 @@ class Booking:
     def _time_next_promise(self, profile: SlotProfile) -> None:
         job, seconds = self.promised.pop(0)
         slots = job.slots
-        if self._padding >= STUCK_OVERRUN and self._is_stuck():
-            return
         self._look_ahead(profile, slots)
         wait = profile.earliest(slots, seconds)
-        if wait < math.inf and not (self._padding >= STUCK_OVERRUN and self._is_stuck()):
+        if wait < math.inf and not (self.pool.overdue and self._is_stuck()):
             profile.take(wait, seconds, slots)
             self._known -= slots
             self._timed.append((wait, seconds, job))

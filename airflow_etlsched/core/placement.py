@@ -18,6 +18,17 @@ def own_pool(plan: Plan, job: Job) -> None:
             plan.start_or_wait(job, plan.bookings[pool], seconds)
 
 
+def first_free(plan: Plan, job: Job) -> None:
+    """The fastest pool that has room now. If none has, the job waits at the head of each one's queue."""
+    for pool, seconds in job.choices:
+        if pool in plan.open and plan.open[pool].fits(job.slots, seconds):
+            plan.start(job, plan.open[pool], seconds)
+            return
+    for pool, seconds in job.choices:
+        if pool in plan.open:
+            plan.wait(job, plan.open[pool], seconds)
+
+
 def earliest_start(plan: Plan, job: Job) -> None:
     """The paper's priority backfilling (PB): the first moment at which any pool has room."""
     choices, bookings = job.choices, plan.bookings

@@ -104,6 +104,8 @@ class Plan:
             booking.promises_left -= 1
             booking.promised.append((job, seconds))
             self._count(job)
+            if not self.policy.fills_gaps and booking.pool.name in self.open and booking.is_held():
+                del self.open[booking.pool.name]
 
     def _count(self, job: Job) -> None:
         self.run_load[job.run] = self.run_load.get(job.run, 0) + 1

@@ -9,7 +9,7 @@ from .runs import Job
 
 
 class Pool:
-    __slots__ = ("_on_time", "_overdue", "_tickets", "capacity", "free", "name", "ready_widths")
+    __slots__ = ("_on_time", "_tickets", "capacity", "free", "name", "overdue", "ready_widths")
 
     def __init__(self, name: str, capacity: float) -> None:
         self.name = name
@@ -19,7 +19,7 @@ class Pool:
         self.ready_widths: dict[int, int] = {}  # how many ready jobs of each width could use it
         # Both are in order of expected end, so a plan reads only the first few of a thousand running jobs.
         self._on_time: list[tuple[float, int, Job]] = []
-        self._overdue: list[tuple[float, int, Job]] = []
+        self.overdue: list[tuple[float, int, Job]] = []
 
     def occupy(self, job: Job) -> None:
         self.free -= job.slots
@@ -36,11 +36,11 @@ class Pool:
             if position < len(on_time) and on_time[position][2] is job:
                 del on_time[position]
             else:
-                del self._overdue[bisect_left(self._overdue, (-job.since, job.ticket))]
+                del self.overdue[bisect_left(self.overdue, (-job.since, job.ticket))]
 
     def releases(self, now: float) -> Iterator[tuple[float, Job]]:
         """The running jobs, each with `Job.seconds_left`, soonest first."""
-        on_time, overdue = self._on_time, self._overdue
+        on_time, overdue = self._on_time, self.overdue
         if on_time and on_time[0][0] < now:
             late = bisect_left(on_time, (now,))
             for _, number, job in on_time[:late]:

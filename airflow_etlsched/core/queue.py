@@ -49,6 +49,11 @@ class Lane:
                 self.running[job] = claim
         self.ready.sort()
 
+    def join(self, claim: Claim) -> None:
+        """Add a job that is about to become ready."""
+        self.members.append(claim)
+        claim[3].claims.append((self, claim))
+
     def __lt__(self, other: Lane) -> bool:
         """Only a stale entry ties with another, and then either may come first."""
         return False

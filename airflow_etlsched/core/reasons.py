@@ -44,7 +44,8 @@ def explain(plan: Plan, job: Job) -> Reason:
         if pool in pools and job.slots <= booking.free:
             if others := [held for held in booking.reservations() if held.job is not job]:
                 first = min(others, key=lambda held: held.start)
-                return Reason(Cause.KEPT_FOR_RESERVATION, f"it would delay a reservation in pool {pool}", first.job)
+                verb = "would delay" if plan.policy.fills_gaps else "may not pass"
+                return Reason(Cause.KEPT_FOR_RESERVATION, f"it {verb} a reservation in pool {pool}", first.job)
             if seconds > job.choices[0][1]:
                 return Reason(Cause.FASTER_POOL, f"waiting for pool {pools[0]} ends sooner than starting in {pool}")
     free = ", ".join(f"pool {pool} has {max(plan.bookings[pool].free, 0):g} free" for pool in pools)

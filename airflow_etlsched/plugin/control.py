@@ -5,6 +5,8 @@ from __future__ import annotations
 import logging
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -15,6 +17,7 @@ from ..core.errors import InputError
 from ..estimates.estimator import Estimator
 from . import compat, gate, notices, queries
 from .catalog import Catalog
+from .helm import Helm
 from .learner import Learner
 from .mirror import Mirror, OutOfTime
 from .planner import Decision, Planner
@@ -24,8 +27,17 @@ REST_PER_OVERRUN = 10  # times as long as a plan took that was over budget
 WARM_UP_SECONDS = 3.0
 MAX_REST = 300.0
 TRACEBACK_INTERVAL = 60.0
+LEARNING_FAILED = "learning failed; estimates stay as they are"
 
 log = logging.getLogger(__name__)
+
+
+@contextmanager
+def _logged(failure: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        log.exception("etlsched: %s", failure)
 
 
 class Control:
@@ -35,6 +47,7 @@ class Control:
         self._estimator = Estimator(interchangeable=settings.speeds)
         self._learner = Learner(self._estimator, self._catalog)
         self._planner = self._new_planner()
+        self._helm = Helm(settings.policy) if settings.policy.adaptation else None
         self._stats = compat.metrics()
         self._planned = False  # in this loop
         self._passes: gate.Passes | None = None
@@ -44,7 +57,7 @@ class Control:
         self._last_loop = time.monotonic()
         self._last_traceback = -math.inf
         self._stood_aside = False
-        self._announced = -math.inf
+        self._announced = ("", -math.inf)
         self._first_executor: BaseExecutor | None = None
 
     def _new_planner(self) -> Planner:
@@ -52,10 +65,8 @@ class Control:
 
     def warm_up(self) -> None:
         """A restart is often followed by a burst, whose first decision should not be made blind."""
-        try:
+        with _logged(LEARNING_FAILED):
             self._learner.step(WARM_UP_SECONDS)
-        except Exception:
-            log.exception("etlsched: learning failed; estimates stay as they are")
 
     def before_admission(self, executors: list[BaseExecutor]) -> None:
         if self._planned or self._stood_aside:
@@ -73,10 +84,8 @@ class Control:
             if session is not None:
                 # PostgreSQL refuses every statement after a failed one. The scheduler has nothing uncommitted here,
                 # and itself rolls back at this point when another scheduler has the lock.
-                try:
+                with _logged("rollback failed"):
                     session.rollback()
-                except Exception:
-                    log.exception("etlsched: rollback failed")
 
     def _plan(self, session: Session, executors: list[BaseExecutor]) -> None:
         started = time.monotonic()
@@ -118,20 +127,23 @@ class Control:
         self._first_executor = self._first_executor or executor
         if executor is not self._first_executor:
             return
-        try:
+        with _logged("could not review the loop"):
             self._review_loop()
-        except Exception:
-            log.exception("etlsched: could not review the loop")
+        has_decided = self._decision is not None
         self._planned, self._passes, self._decision, self._queued = False, None, None, []
-        if not self._stood_aside:
-            try:
-                if learned := self._learner.step():
-                    self._planner.mirror.invalidate(learned)
-                if self._learner.persists and time.time() > self._announced + notices.ANNOUNCE_SECONDS:
-                    self._announced = time.time()
-                    notices.announce(self.settings)
-            except Exception:
-                log.exception("etlsched: learning failed; estimates stay as they are")
+        if self._stood_aside:
+            return
+        if self._helm and has_decided:
+            with _logged("could not choose a policy; the last choice stays"):
+                self._planner.policy = self._helm.steer(self._planner.mirror)
+        with _logged(LEARNING_FAILED):
+            if learned := self._learner.step():
+                self._planner.mirror.invalidate(learned)
+            chosen = self._planner.policy.name
+            announced, when = self._announced
+            if self._learner.persists and (chosen != announced or time.time() > when + notices.ANNOUNCE_SECONDS):
+                self._announced = (chosen, time.time())
+                notices.announce(self.settings, chosen, self._helm.configured if self._helm else None)
 
     def _review_loop(self) -> None:
         now = time.monotonic()

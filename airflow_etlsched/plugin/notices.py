@@ -1,9 +1,10 @@
-"""What people and schedulers tell each other through our table: boosts, and that a scheduler is planning."""
+"""What people and schedulers tell each other through our table: boosts, objectives, and that one is planning."""
 
 from __future__ import annotations
 
 import time
 from contextlib import suppress
+from typing import TypeVar
 
 import msgspec
 from airflow.models.dagrun import DagRun
@@ -14,12 +15,15 @@ from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from ..core.errors import InputError
+from ..core.objectives import Weights
 from ..core.runs import RunKey
 from . import store
 from .settings import Settings
 
 ANNOUNCE_SECONDS = 15.0
 LONGEST_BOOST = 7 * 86400.0
+
+Notice = TypeVar("Notice")
 
 
 class Boost(msgspec.Struct):
@@ -34,21 +38,50 @@ class Presence(msgspec.Struct):
     policy: str
     time: float
     format: int = 1
+    objectives: Weights | None = None  # as configured, if `policy` is the choice of the adaptive one
 
 
-def announce(settings: Settings) -> None:
-    presence = Presence(settings.mode, settings.policy.name, time.time())
+class Objectives(msgspec.Struct):
+    weights: Weights
+    format: int = 1
+
+
+def announce(settings: Settings, policy: str, configured: Weights | None) -> None:
+    own = Presence(settings.mode, policy, time.time(), objectives=configured)
     with suppress(IntegrityError), create_session(scoped=False) as session:
-        store.write(session, "presence", "scheduler", msgspec.json.encode(presence))
+        store.write(session, "presence", "scheduler", msgspec.json.encode(own))
+
+
+def presence(session: Session) -> Presence | None:
+    """Of a scheduler that is alive. A command's own configuration may not be the scheduler's."""
+    found = _read_one(session, "presence", Presence)
+    return found if found and time.time() - found.time < 4 * ANNOUNCE_SECONDS else None
 
 
 def policy_in_force(session: Session) -> str | None:
-    """None if no scheduler is ordering tasks for us. A command's own configuration may not be the scheduler's."""
-    for stored in store.read(session, "presence").values() if store.exists(session) else ():
-        presence = msgspec.json.decode(stored, type=Presence)
-        if presence.mode == "on" and time.time() - presence.time < 4 * ANNOUNCE_SECONDS:
-            return presence.policy
-    return None
+    """None if no scheduler is ordering tasks for us."""
+    found = presence(session)
+    return found.policy if found and found.mode == "on" else None
+
+
+def objectives(session: Session) -> Weights | None:
+    """Those that someone has set in place of the configured ones."""
+    found = _read_one(session, "objectives", Objectives)
+    return found.weights if found else None
+
+
+def set_objectives(session: Session, weights: Weights | None, user: str) -> None:
+    """The caller commits."""
+    if weights:
+        store.write(session, "objectives", "scheduler", msgspec.json.encode(Objectives(weights)))
+    else:
+        store.delete(session, "objectives", ["scheduler"])
+    session.add(Log(event="etlsched.objectives", owner=user, extra=msgspec.json.encode(weights or {}).decode()))
+
+
+def _read_one(session: Session, kind: str, shape: type[Notice]) -> Notice | None:
+    stored = store.read(session, kind).get("scheduler") if store.exists(session) else None
+    return msgspec.json.decode(stored, type=shape) if stored else None
 
 
 def _stored_boosts(session: Session) -> dict[str, Boost]:
@@ -67,7 +100,8 @@ def boost(session: Session, dag_id: str, run_id: str | None, seconds: float | No
     runs = session.execute(active if run_id is None else active.where(DagRun.run_id == run_id)).all()
     if not runs:
         raise InputError(f"DAG {dag_id!r} has no active run" + (f" {run_id!r}" if run_id else ""))
-    if seconds is not None and policy_in_force(session) != "default":
+    found = presence(session)
+    if seconds is not None and not (found and (found.mode, found.policy, found.objectives) == ("on", "default", None)):
         raise InputError("a boost would have no effect: no scheduler is running etlsched's default policy")
     now, stored = time.time(), _stored_boosts(session) if store.exists(session) else {}
     changed = []

@@ -15,7 +15,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from ..core.decide import decide
-from ..core.goals import AT_RISK, BACKFILL, BOOST, STARVED, STARVED_BACKFILL, Goal
+from ..core.goals import AT_RISK, BACKFILL, BOOST, ELDEST, STARVED, STARVED_BACKFILL, Goal
 from ..core.plan import Plan
 from ..core.policies import POLICIES
 from ..core.queue import Entry
@@ -215,6 +215,7 @@ def _standing(entry: Entry) -> str:
         return f"priority_weight {-priority:.0f}"
     tiers = {
         AT_RISK: "a deadline at risk",
+        ELDEST: "a long wait",
         STARVED: "a long wait",
         STARVED_BACKFILL: "a long wait",
         BACKFILL: "being a backfill",

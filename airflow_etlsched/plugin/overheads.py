@@ -5,9 +5,9 @@ from __future__ import annotations
 from array import array
 from collections import defaultdict
 from collections.abc import Mapping
-from itertools import accumulate
 from statistics import fmean
 
+from ..simulation.spans import peak
 from .dags import AirflowDag
 from .history import Execution
 
@@ -40,10 +40,7 @@ class Overheads:
 
     def peak(self, pool: str) -> int:
         uses = self._uses[pool]
-        steps = sorted(
-            [*zip(uses[::3], uses[2::3], strict=True), *zip(uses[1::3], (-n for n in uses[2::3]), strict=True)]
-        )
-        return int(max(accumulate(change for _, change in steps), default=0))
+        return int(peak(zip(uses[::3], uses[1::3], uses[2::3], strict=True)))
 
 
 def _trimmed_mean(values: list[float]) -> float:

@@ -42,6 +42,7 @@ class Planner:
         self._refusals: dict[Any, int] = {}
         self._refused_at: dict[Any, tuple[float, RunKey]] = {}
         self.loop_seconds = 1.0
+        self.policy = mirror.settings.policy  # under `adaptive`, the one that it has chosen
 
     def plan(self, session: Session, parallelism: float, free_workers: float, deadline: float) -> Decision:
         mirror, state, now = self.mirror, self.mirror.state, time.time()
@@ -49,7 +50,7 @@ class Planner:
         mirror.sync(session, now, min(max(MIN_GRACE, 3 * self.loop_seconds), MAX_GRACE), deadline)
         state.resize(state.capacity, parallelism)
         state.free_workers = free_workers
-        plan = decide(state, mirror.settings.policy)
+        plan = decide(state, self.policy)
 
         # Airflow admits one batch a loop, in its own order. Only the front of a plan is sound without the rest.
         scheduled = [(job, row) for job in plan.starts if (row := mirror.views[job.run.key].rows.get(job))]

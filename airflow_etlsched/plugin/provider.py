@@ -8,6 +8,13 @@ from typing import Any
 OPTIONS = {
     "mode": ("string", "on", "``on`` schedules. ``shadow`` only records how it would differ. ``off`` does nothing."),
     "policy": ("string", "default", "The scheduling policy; ``etlsched compare --help`` lists them."),
+    "objectives": (
+        "string",
+        "turnaround",
+        "For ``adaptive``: weights of turnaround, throughput, memory and lateness, as ``memory=1,lateness=3``.",
+    ),
+    "selector": ("string", "trial", "How the ``adaptive`` policy chooses: ``trial`` or ``roulette``."),
+    "seed": ("integer", "0", "For the roulette wheel."),
     "max_wait": ("string", "2h", "A run that has had work ready and none running for this long goes next."),
     "pools": ("string", "", "Comma-separated pools to manage; the rest keep stock ordering. Empty means all."),
     "interchangeable_pools": (

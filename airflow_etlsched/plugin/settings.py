@@ -10,8 +10,9 @@ import msgspec
 from airflow.configuration import conf
 
 from ..core.errors import InputError
+from ..core.objectives import Adaptation, read_selector, read_weights
 from ..core.policies import Policy, policy_named
-from ..estimates.hints import read_duration
+from ..estimates.hints import read_duration, read_number
 from .provider import OPTIONS
 
 MODES = ("on", "shadow", "off")
@@ -40,9 +41,13 @@ class Settings:
 
 def read_settings() -> Settings:
     groups = _option("interchangeable_pools", _read_groups)
+    policy = replace(_option("policy", policy_named), max_wait=_option("max_wait", read_duration))
+    if policy.adaptation:
+        weights, selector = _option("objectives", read_weights), _option("selector", read_selector)
+        policy = replace(policy, adaptation=Adaptation(weights, selector, int(_option("seed", read_number))))
     return Settings(
         mode=_option("mode", _read_mode),
-        policy=replace(_option("policy", policy_named), max_wait=_option("max_wait", read_duration)),
+        policy=policy,
         pools=frozenset(name.strip() for name in _option("pools", str).split(",") if name.strip()),
         speeds=[{name: pool.speed for name, pool in group.items()} for group in groups],
         queues={name: pool.queue for group in groups for name, pool in group.items() if pool.queue},

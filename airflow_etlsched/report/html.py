@@ -7,12 +7,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from ..simulation.engine import Row
 from ..simulation.replay import Result, dag_changes
 from .stacking import stack
 from .wording import change, duration, figures
+
+
+def template(name: str) -> Template:
+    environment = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment.get_template(name)
 
 
 def render_report(
@@ -48,9 +54,7 @@ def render_report(
         "runs": [[names[arrival.template.name], key[1]] for key, arrival in arrivals.items()],
         "tasks": list(task_numbers),
     }
-    environment = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return environment.get_template("report.html").render(
+    return template("report.html").render(
         title=title,
         summary=summary,
         headline=change(before.metrics.mean_turnaround, after.metrics.mean_turnaround),

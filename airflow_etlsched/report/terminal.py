@@ -25,6 +25,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: S
     Console(width=None if sys.stdout.isatty() else PIPE_WIDTH).print(table)
 
 
-def progress() -> Progress:
+def progress(transient: bool = False) -> Progress:
+    """A transient one leaves nothing behind, and is silent unless on a terminal."""
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    return Progress(*columns, console=Console(stderr=True))
+    console = Console(stderr=True)
+    return Progress(*columns, console=console, transient=transient, disable=transient and not console.is_terminal)

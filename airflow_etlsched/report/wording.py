@@ -20,6 +20,10 @@ def duration(seconds: float) -> str:
     return f"{hours}h {minutes:02}m" if hours < 48 else f"{hours // 24}d {hours % 24}h"
 
 
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.1f}" if abs(value) >= 10 else f"{value:.2f}"
+
+
 def moment(time: float | None, now: float) -> str:
     if time is None:
         return "not foreseeable"
@@ -57,6 +61,9 @@ def figures(metrics: Metrics) -> dict[str, str]:
         "makespan": duration(metrics.makespan),
         "utilisation": "no limit" if metrics.utilisation is None else f"{metrics.utilisation:.0%}",
     }
+    if metrics.peak_memory:
+        shown |= {"mean rows held": f"{metrics.mean_memory:,.0f}", "peak rows held": f"{metrics.peak_memory:,.0f}"}
+    shown["gap fills"] = f"{metrics.gap_fills:,}"
     if metrics.deadlines:
         shown["deadlines met"] = f"{metrics.deadlines_met} of {metrics.deadlines}"
     return shown

@@ -21,6 +21,7 @@ from ..core.runs import RUNNING, Job, Need, Run, RunKey
 from ..core.state import State
 from .learning import Beliefs
 from .scenario import Arrival, Scenario
+from .spans import Span
 
 SENSOR_TIMEOUT = 7 * 86400.0  # Airflow's default
 _DONE = -1
@@ -47,12 +48,15 @@ class Outcome:
     deadlines_met: int = 0
     gap_fills: int = 0
     moves: int = 0
+    held: list[Span] = field(default_factory=list)  # rows, from their task's end until the last reader's
+    late: list[Span] = field(default_factory=list)
+    choices: list[tuple[float, str]] = field(default_factory=list)  # when the adaptive policy changed to which
 
 
 class Progress:
     """What the simulator knows of a run and the policy does not."""
 
-    __slots__ = ("arrival", "blockers", "factors", "instances_left", "unfinished")
+    __slots__ = ("arrival", "blockers", "factors", "instances_left", "outputs", "unfinished")
 
     def __init__(self, arrival: Arrival) -> None:
         self.arrival = arrival
@@ -60,6 +64,7 @@ class Progress:
         self.unfinished = len(self.blockers)
         self.factors: dict[str, float] = arrival.spec.duration_factor or {}  # by job name
         self.instances_left: dict[Task, int] = {}
+        self.outputs: dict[Task, tuple[float, int]] = {}  # since when it is held, and for how many readers
 
 
 class Simulation:
@@ -70,6 +75,13 @@ class Simulation:
         self.outcome = Outcome(policy.name)
         self._observe = observe
         self._beliefs = Beliefs(scenario.pools) if scenario.learn and policy.uses_estimates else None
+        self._launch = scenario.launch + (scenario.estimating if policy.uses_estimates else 0.0)
+        self._steering = None
+        if policy.adaptation:
+            from .adaptive import Steering  # which runs simulations of its own
+
+            self._steering = Steering(policy, scenario.launch + scenario.handover)
+        self._aims = [] if not policy.adaptation or policy.adaptation.weights else list(scenario.objectives[::-1])
         self._events: list[tuple[float, int, Callable[[Any], None], Any]] = []
         self._arrivals = sorted(scenario.arrivals.values(), key=lambda each: (each.time, each.key), reverse=True)
         self._numbers = count()
@@ -94,13 +106,24 @@ class Simulation:
                 _, _, handle, subject = heappop(events)
                 handle(subject)
             if state.wanted:
-                plan = decide(state, policy)
+                plan = decide(state, self._steer() if self._steering else policy)
                 if self._observe:
                     self._observe(plan)
                 self.outcome.gap_fills += len(plan.gap_fills)
                 for job, (pool, seconds) in plan.starts.items():
                     self._start(job, pool, seconds)
         return self.outcome
+
+    def _steer(self) -> Policy:
+        state, steering, choices = self.state, self._steering, self.outcome.choices
+        assert steering
+        while self._aims and self._aims[-1][0] <= state.now:
+            steering.aim(self._aims.pop()[1])
+        while steering.review(state):
+            pass
+        if not choices or choices[-1][1] != steering.policy.name:
+            choices.append((state.now, steering.policy.name))
+        return steering.policy
 
     def _at(self, time: float, handle: Callable[[Any], None], subject: object) -> None:
         heappush(self._events, (time, next(self._numbers), handle, subject))
@@ -170,8 +193,8 @@ class Simulation:
 
     def _start(self, job: Job, pool: str, estimate: float) -> None:
         state, run, task, scenario = self.state, job.run, job.task, self.scenario
-        state.start(job, pool, estimate + scenario.launch + scenario.handover)
-        start = state.now + scenario.launch
+        state.start(job, pool, estimate + self._launch + scenario.handover)
+        start = state.now + self._launch
         if job.choices is not task.choices:
             start += self._transfer(job, pool)
         progress = self._progress[run]
@@ -208,14 +231,31 @@ class Simulation:
             blockers[child.index] -= 1
             if not blockers[child.index]:
                 self._release(run.jobs[child.index], progress)
+        if task.rows_out or progress.outputs:
+            self._pass_on_rows(task, progress)
         if task in run.deadlines:
             self.outcome.deadlines += 1
-            self.outcome.deadlines_met += self.state.now <= run.deadlines[task]
+            if self.state.now <= run.deadlines[task]:
+                self.outcome.deadlines_met += 1
+            else:
+                self.outcome.late.append((run.deadlines[task], self.state.now, 1.0))
         if run.key in self.state.waiters:
             self._tell_waiters(run)
         progress.unfinished -= 1
         if not progress.unfinished:
             self._depart(run)
+
+    def _pass_on_rows(self, task: Task, progress: Progress) -> None:
+        now, outputs = self.state.now, progress.outputs
+        for parent in task.parents:
+            if parent in outputs:
+                since, readers = outputs.pop(parent)
+                if readers > 1:
+                    outputs[parent] = (since, readers - 1)
+                else:
+                    self.outcome.held.append((since, now, progress.arrival.dag.tasks[parent.index].rows_out))
+        if task.rows_out and task.children:
+            outputs[task] = (now, len(task.children))
 
     def _tell_waiters(self, run: Run) -> None:
         for waiter in self.state.waiters[run.key]:

@@ -91,6 +91,15 @@ class RunSpec(Spec):
 class OverheadSpec(Spec):
     launch: float | str = 0.0  # from being chosen until it starts, holding its slots
     handover: float | str = 0.0  # from a task's end until its slots are free and its successors ready
+    estimate: float | str = 0.0  # added to `launch` under a policy that needs to know how long a task takes
+
+
+class ObjectivesSpec(Spec):
+    at: float | str = 0.0
+    turnaround: Amount = 0.0
+    throughput: Amount = 0.0
+    memory: Amount = 0.0
+    lateness: Amount = 0.0
 
 
 class ScenarioSpec(Spec):
@@ -101,6 +110,7 @@ class ScenarioSpec(Spec):
     overhead: OverheadSpec | None = None
     learn: bool = False
     format: Annotated[int, Meta(ge=1, le=1)] | None = None
+    objectives: list[ObjectivesSpec] | None = None
 
 
 def read_spec(path: Path) -> ScenarioSpec:
@@ -155,6 +165,7 @@ _SPECS: dict[str, type[Spec]] = {
     "pools": PoolSpec,
     "waits_for": WaitSpec,
     "overhead": OverheadSpec,
+    "objectives": ObjectivesSpec,
 }
 
 

@@ -54,8 +54,8 @@ class Present:
 
 def forecast(present: Present, policy: Policy, samples: int) -> Forecast:
     """The expected finish takes every estimate as exact. The range comes from `samples` futures drawn around them."""
-    central = _Future(present, policy, None)
-    draws = [_Future(present, policy, Random(seed)) for seed in range(samples)]
+    central = Future(present, policy)
+    draws = [Future(present, policy, Random(seed)) for seed in range(samples)]
     outlooks = {}
     for run in present.runs:
         finish = central.outcome.ends.get(run.key)
@@ -88,8 +88,8 @@ def _quantile(ordered: list[float], share: float) -> float:
     return ordered[below] + (position - below) * (ordered[min(below + 1, len(ordered) - 1)] - ordered[below])
 
 
-class _Future(Simulation):
-    def __init__(self, present: Present, policy: Policy, random: Random | None) -> None:
+class Future(Simulation):
+    def __init__(self, present: Present, policy: Policy, random: Random | None = None) -> None:
         self.originals: dict[JobKey, Job] = {}
         self.ended: dict[tuple[RunKey, Task], float] = {}  # of tasks with a deadline
         self._now, self._random = present.state.now, random

@@ -21,6 +21,8 @@ class Workload:
     widest: int = 1
     error: float = 0.3  # standard deviation of ln(true / estimated duration)
     waits: float = 0.0  # share of DAGs that wait for an earlier DAG; every DAG then runs once
+    volumes: bool = False  # tasks have rows and selectivities, and some joins block
+    deadlines: float = 0.0  # share of DAGs with one, at a few times their own work
 
 
 def generate(workload: Workload, seed: int) -> Document:
@@ -32,6 +34,13 @@ def generate(workload: Workload, seed: int) -> Document:
             other = random.choice(dags[:number])
             wait = {"dag_id": other["dag_id"], "task_id": random.choice(other["tasks"])["task_id"]}
             dag["tasks"][0]["waits_for"] = [wait]
+
+    for dag in dags:
+        if workload.volumes:
+            _add_volumes(dag, random)
+        if workload.deadlines and random.random() < workload.deadlines:
+            longest = max(task["cost"][task["pool"]] for task in dag["tasks"])
+            dag["tasks"][-1]["deadline"] = round(random.uniform(4, 12) * (longest + _work(dag) / workload.slots))
 
     chosen = dags if workload.waits else [random.choice(dags) for _ in range(workload.runs)]
     gap = sum(map(_work, chosen)) / len(chosen) / workload.slots / workload.load
@@ -48,6 +57,14 @@ def generate(workload: Workload, seed: int) -> Document:
 def _work(dag: Document) -> float:
     costs = ((task["cost"][task["pool"]], task["pool_slots"]) for task in dag["tasks"])
     return float(sum(seconds * slots for seconds, slots in costs))
+
+
+def _add_volumes(dag: Document, random: Random) -> None:
+    for task in dag["tasks"]:
+        task["selectivity"] = round(min(random.lognormvariate(-0.7, 0.8), 2.0), 3)
+        task["blocking"] = len(task["upstream"]) > 1 and random.random() < 0.5
+        if not task["upstream"]:
+            task["rows"] = round(random.lognormvariate(math.log(1e5), 1.5))
 
 
 def _dag(dag_id: str, workload: Workload, sizes: dict[str, int], random: Random) -> Document:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from heapq import heappop, heappush
 from statistics import fmean
@@ -10,6 +11,10 @@ from statistics import fmean
 from ..core.runs import RunKey
 from .engine import Outcome
 from .scenario import Arrival, Scenario
+from .spans import integral, peak
+
+SLOWDOWN_FLOOR = 10.0  # seconds
+TIE = 1e-6
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +32,10 @@ class Metrics:
     deadlines_met: int
     gap_fills: int
     moves: int
+    bounded_slowdown: float  # SLR, with a path of at least SLOWDOWN_FLOOR and a ratio of at least 1
+    mean_memory: float  # rows produced and not yet consumed
+    peak_memory: float
+    lateness: float  # seconds past their deadlines, over all tasks
 
 
 def turnarounds(scenario: Scenario, outcome: Outcome) -> dict[RunKey, float]:
@@ -36,7 +45,7 @@ def turnarounds(scenario: Scenario, outcome: Outcome) -> dict[RunKey, float]:
 def measure(scenario: Scenario, outcome: Outcome) -> Metrics:
     by_run = turnarounds(scenario, outcome)
     times = sorted(by_run.values())
-    paths = (max(_unhindered_ends(arrival, {})) - arrival.time for arrival in scenario.arrivals.values())
+    paths = [max(_unhindered_ends(arrival, {})) - arrival.time for arrival in scenario.arrivals.values()]
     ratios = [time / path for time, path in zip(by_run.values(), paths, strict=True) if path > 0]
     makespan = max(outcome.ends.values()) - min(arrival.time for arrival in scenario.arrivals.values())
     return Metrics(
@@ -53,7 +62,19 @@ def measure(scenario: Scenario, outcome: Outcome) -> Metrics:
         deadlines_met=outcome.deadlines_met,
         gap_fills=outcome.gap_fills,
         moves=outcome.moves,
+        bounded_slowdown=fmean(
+            [max(time / max(path, SLOWDOWN_FLOOR), 1.0) for time, path in zip(by_run.values(), paths, strict=True)]
+        ),
+        mean_memory=integral(outcome.held) / makespan if makespan else 0.0,
+        peak_memory=peak(outcome.held),
+        lateness=integral(outcome.late),
     )
+
+
+def win_shares(outcomes: Sequence[Outcome]) -> list[float]:
+    """For each outcome of one scenario, the share of runs that no other ends sooner. A tie counts for all."""
+    soonest = {key: min(outcome.ends[key] for outcome in outcomes) for key in outcomes[0].ends}
+    return [fmean(outcome.ends[key] <= end + TIE for key, end in soonest.items()) for outcome in outcomes]
 
 
 def _utilisation(scenario: Scenario, outcome: Outcome, makespan: float) -> float | None:

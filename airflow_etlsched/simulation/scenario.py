@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.graph import Dag, describe_cycle
+from ..core.objectives import DIRECTIONS, Weights, shares
 from ..core.runs import RunKey
 from ..estimates.estimator import Estimator
 from ..estimates.hints import deadline_after, read_duration
@@ -58,6 +59,8 @@ class Scenario:
     launch: float = 0.0
     handover: float = 0.0
     learn: bool = False
+    estimating: float = 0.0
+    objectives: Sequence[tuple[float, Weights]] = ()  # each from its moment on, in order
 
 
 def load_scenario(path: Path) -> Scenario:
@@ -100,10 +103,16 @@ def build_scenario(spec: ScenarioSpec) -> Scenario:
 
     overhead = spec.overhead or OverheadSpec()
     try:
-        launch, handover = read_duration(overhead.launch), read_duration(overhead.handover)
+        launch, handover, estimating = map(read_duration, (overhead.launch, overhead.handover, overhead.estimate))
     except InputError as problem:
         raise InputError(f"overhead: {problem}") from None
-    return Scenario(pools, templates, arrivals, spec.parallelism or math.inf, launch, handover, spec.learn)
+    try:
+        aims = [(read_duration(a.at), shares({n: getattr(a, n) for n in DIRECTIONS})) for a in spec.objectives or ()]
+    except InputError as problem:
+        raise InputError(f"objectives: {problem}") from None
+    aims.sort(key=lambda aim: aim[0])
+    parallelism = spec.parallelism or math.inf
+    return Scenario(pools, templates, arrivals, parallelism, launch, handover, spec.learn, estimating, aims)
 
 
 def _check_declared_waits(templates: Mapping[str, Template]) -> None:

@@ -1,0 +1,63 @@
+"""The two shapes that a published ordering takes: one key for each job, or a lane for each subflow."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from ..analysis import Subflow, subflows, upward_ranks
+from ..graph import Dag, Task
+from ..queue import Claim, Lane, Queue
+from ..runs import DONE, READY, Job, Run
+
+Key = tuple[float, float]
+
+
+class ByJob(Queue):
+    """The lowest key first, then the oldest run. A job gets its key when it becomes ready."""
+
+    @abstractmethod
+    def key(self, job: Job) -> Key: ...
+
+    def build(self, run: Run) -> list[Lane]:
+        lane = Lane(run, (run.arrival, *run.key))
+        lane.fill([(*self.key(job), job.name, job) for job in run.jobs if job.status == READY])
+        return [lane]
+
+    def on_ready(self, job: Job) -> None:
+        if job.run.lanes:
+            job.run.lanes[0].join((*self.key(job), job.name, job))
+        super().on_ready(job)
+
+
+class Anatomy(NamedTuple):
+    ranks: dict[Task, float]
+    subflows: list[Subflow]
+    subflow_of: dict[Task, int]
+    depth: dict[Task, int]
+
+
+@lru_cache(maxsize=1024)
+def anatomy(dag: Dag) -> Anatomy:
+    depth: dict[Task, int] = {}
+    for task in dag.ordered:
+        depth[task] = max((depth[parent] + 1 for parent in task.parents), default=0)
+    parts = subflows(dag)
+    return Anatomy(upward_ranks(dag), parts, {task: n for n, part in enumerate(parts) for task in part.tasks}, depth)
+
+
+def subflow_lanes(run: Run, place: Callable[[Job, Subflow], tuple[float, Any]], variant: int = 0) -> list[Lane]:
+    """`place` gives a job's score, and its order among equals. Equal subflows go by stratum, then oldest first."""
+    _, parts, subflow_of, _ = anatomy(run.dag)
+    claims: list[list[Claim]] = [[] for _ in parts]
+    for job in run.jobs:
+        if job.status != DONE:
+            number = subflow_of[job.task]
+            score, order = place(job, parts[number])
+            claims[number].append((0, score, (order, job.name), job))
+    lanes = [Lane(run, (part.stratum, run.arrival, *run.key, number, variant)) for number, part in enumerate(parts)]
+    for lane, members in zip(lanes, claims, strict=True):
+        lane.fill(members)
+    return lanes
