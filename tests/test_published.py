@@ -104,7 +104,9 @@ class TestRanks:
         assert [Played(doc, name).end("job") for name in ("owm", "hybd")] == [30, 91]
 
     def test_the_reconstructed_example_has_the_published_ranks(self):
-        ranks = [rank for t in scenario(example()).templates.values() for rank in map(upward_ranks(t.dag).get, t.dag.tasks)]
+        ranks = [
+            rank for t in scenario(example()).templates.values() for rank in map(upward_ranks(t.dag).get, t.dag.tasks)
+        ]
         assert ranks == [75, 40, 50, 15, 75, 45, 50, 35, 25, 5, 105, 80, 55, 35, 25, 20, 5]
 
 
@@ -127,7 +129,7 @@ class TestRequests:
         assert [Played(doc, name).mean for name in ("fifo", "airflow", "sjf")] == [11, 11, 11.5]
 
     def test_easy_protects_only_the_first_in_line(self):
-        """The filler cannot delay `first`, which needs 3 of 4 slots at 100, but does delay `second`, which needs all."""
+        """The filler cannot delay `first`, which needs 3 of 4 slots, but does delay `second`, which needs all."""
         dags = [single("holder", 100, pool_slots=3), single("first", 10, pool_slots=3)]
         dags += [single("second", 10, pool_slots=4), single("filler", 500)]
         doc = document(4, dags, [run(each["dag_id"], n) for n, each in enumerate(dags)])

@@ -19,10 +19,12 @@ from ..core.state import State
 from .forecast import Future, Present
 from .spans import objectives
 
-CANDIDATES = ("default", "mcmsp", "mm", "mc", "sjf", "airflow")  # the first wins a tie
+CANDIDATES = ("default", "mcmsp", "mcms", "owm", "mm", "mc", "sjf", "lifo")  # the first wins a tie
 TURNAROUND_ALONE = {"turnaround": 1.0}
 TRIAL_TASKS = 1000  # a longer backlog is sampled
 TRIALS_PER_BACKLOG = 4
+SURGE = 1.5  # times as many runs as at the last choice: choose again at once
+LONE_WAIT = 3600.0  # stands for the backlog if no run is small enough to try
 WORTH_A_CHANGE = 0.02
 TASKS_PER_SPIN = 3.0  # a period of the roulette wheel, in typical task durations
 
@@ -48,7 +50,7 @@ class Steering:
     def review(self, state: State) -> bool:
         """One short step toward the next choice, if that is due. True if there are more steps to it."""
         if self._trials is None:
-            if not state.wanted or (state.now < self._due and len(state.runs) <= 2 * self._runs):
+            if not state.wanted or (state.now < self._due and len(state.runs) < SURGE * self._runs):
                 return False
             self._runs = len(state.runs)
             if self._adaptation.selector == "roulette":
@@ -80,7 +82,7 @@ class Steering:
         merits = [sum(w * each[name] / usual[name] for name, w in self._wheel.objectives.items()) for each in found]
         merits[0] += WORTH_A_CHANGE
         self.policy = self._candidates[merits.index(max(merits))]
-        self._due = now + length / TRIALS_PER_BACKLOG
+        self._due = now + (length or LONE_WAIT) / TRIALS_PER_BACKLOG
 
 
 def _gauges(state: State, unfinished: list[Job]) -> dict[str, float]:

@@ -80,6 +80,15 @@ class Airflow(Sandbox):
         self.trigger(dag_id, run_id, **options)
         self.wait_state("scheduled", dag_id, task_id, run_id)
 
+    def race(self, run_id, *dag_ids):
+        """The order in which the DAGs' first tasks get the one slot of pool `one`, having arrived as given."""
+        self.hold("one", run_id)
+        for dag_id in dag_ids:
+            self.enqueue(dag_id, run_id=run_id)
+        self.open("one")
+        self.finish(*dag_ids, run_id=run_id)
+        return sorted(dag_ids, key=lambda dag_id: self.queued_at(dag_id, run_id=run_id))
+
     def abandon(self, dag_id, run_id="r"):
         self.api("PATCH", f"/api/v2/dags/{dag_id}/dagRuns/{run_id}", {"state": "failed"})
 

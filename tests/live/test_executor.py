@@ -19,18 +19,8 @@ def airflow(tmp_path_factory):
         yield airflow
 
 
-def race(airflow, run_id, *dag_ids):
-    """The order in which the DAGs' first tasks get the pool's one slot, having arrived in the order given."""
-    airflow.hold("one", run_id)
-    for dag_id in dag_ids:
-        airflow.enqueue(dag_id, run_id=run_id)
-    airflow.open("one")
-    airflow.finish(*dag_ids, run_id=run_id)
-    return sorted(dag_ids, key=lambda dag_id: airflow.queued_at(dag_id, run_id=run_id))
-
-
 def test_priority_then_deadline_then_a_short_run_overtake_a_long_one(airflow):
-    assert race(airflow, "r", "long", "short", "due", "vip") == ["vip", "due", "short", "long"]
+    assert airflow.race("r", "long", "short", "due", "vip") == ["vip", "due", "short", "long"]
 
 
 def test_a_wide_task_starts_despite_narrow_ones_while_a_short_one_fills_the_gap(airflow):
@@ -78,7 +68,7 @@ def test_a_sensor_lends_its_priority_to_its_target_and_never_locks_it_out(airflo
 
 
 def test_priority_reaches_the_producer_of_an_asset(airflow):
-    assert race(airflow, "a", "short", "producer") == ["producer", "short"]
+    assert airflow.race("a", "short", "producer") == ["producer", "short"]
 
 
 def test_hints_are_read_from_every_kind_of_task_and_a_bad_one_is_reported_once(airflow):
@@ -116,11 +106,18 @@ def test_a_faulty_planner_leaves_every_run_succeeding_in_stock_order(airflow, fa
         airflow.start_scheduler(FAULTY)  # the slow planner is still resting
     airflow.fault(fault)
     try:
-        assert race(airflow, fault, "short", "long") == ["long", "short"]
+        assert airflow.race(fault, "short", "long") == ["long", "short"]
     finally:
         airflow.fault("")
     assert message in airflow.log()
     assert airflow.is_running("scheduler")
+
+
+def test_an_unsupported_airflow_gets_a_plain_message_and_stock_order(airflow, monkeypatch):
+    monkeypatch.setitem(airflow.env, "PRETEND_AIRFLOW", "4.0.0")
+    airflow.start_scheduler(FAULTY)
+    assert airflow.race("old", "short", "long") == ["long", "short"]
+    assert "supports Airflow 3.2 to 3.4, and this is 4.0.0; stock ordering applies" in airflow.log()
 
 
 def test_the_weight_strategy_works_under_the_stock_executor(airflow):

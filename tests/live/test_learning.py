@@ -9,6 +9,15 @@ from demo.sandbox import OURS, STOCK
 from .harness import Airflow
 
 DATE = "2026-01-01T00:00:00Z"
+CHANGING = """
+from airflow.sdk import DAG
+from kit import single, step
+
+single("file_removed")
+single("erased")
+with DAG("changed", schedule=None):
+    {body}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +101,33 @@ def test_an_anonymized_export_names_nothing_and_replays_alike(airflow):
     direct, from_file = airflow.etlsched("replay"), airflow.etlsched("replay", "anonymous.json")
     assert from_file["stock"] == direct["stock"]
     assert direct["stock"]["mean_turnaround"] == pytest.approx(direct["observed_mean_turnaround"], rel=0.3)
+
+
+def test_export_keeps_each_version_of_a_changed_dag_and_the_runs_of_a_deleted_one(airflow):
+    path = airflow.dags / "changing.py"
+    for run_id, body in (("old", 'step("a") >> step("b")'), ("new", 'step("a") >> step("c") >> step("d")')):
+        path.write_text(CHANGING.format(body=body))
+        airflow.parse()
+        airflow.trigger("changed", run_id)
+        airflow.wait_run("changed", run_id)
+    for dag_id in ("file_removed", "erased"):
+        airflow.trigger(dag_id, "r")
+    airflow.finish("file_removed", "erased")
+    path.unlink()
+    airflow.parse()
+    airflow.api("DELETE", "/api/v2/dags/erased")
+
+    airflow.run("etlsched", "export", "--out", "changes.json")
+    history = json.loads((airflow.home / "changes.json").read_text())
+    shapes = {d["dag_id"]: (d.get("version_of"), "".join(t["task_id"] for t in d["tasks"])) for d in history["dags"]}
+    runs = {(run["dag_id"], run["run_id"]) for run in history["runs"]}
+    assert (shapes["changed@1"], shapes["changed"]) == (("changed", "ab"), (None, "acd"))
+    assert {("changed@1", "old"), ("changed", "new"), ("file_removed", "r")} <= runs
+    assert "erased" not in shapes
+    replayed = {dag["name"]: dag["runs"] for dag in airflow.etlsched("replay", "changes.json")["dags"]}
+    assert (replayed["changed"], replayed["file_removed"]) == (2, 1)
+    for dag_id in ("changed", "file_removed"):
+        airflow.api("DELETE", f"/api/v2/dags/{dag_id}")
 
 
 def test_installing_and_reading_change_nothing(airflow, estimates):

@@ -17,6 +17,7 @@ from ..spans import objectives
 from .study import Figures, Study
 
 BURSTS, APART = 4, 8000.0
+GRACE = 3600.0  # added to every total lateness, so that a ratio exists when the best is 0
 AIMS = (
     *DIRECTIONS,
     "turnaround, throughput",
@@ -29,7 +30,7 @@ AIMS = (
 @lru_cache(maxsize=32)
 def _under_fixed_policies(seed: int) -> tuple[Scenario, list[Outcome]]:
     """Bursts that each have time to drain, so that a change of objective falls between two of them."""
-    workload = Workload(runs=10 * BURSTS, largest_dag=16, slots=8, load=math.inf, volumes=True, deadlines=0.5)
+    workload = Workload(runs=10 * BURSTS, largest_dag=16, slots=4, load=math.inf, volumes=True, deadlines=0.5)
     document = generate(workload, seed)
     for number, run in enumerate(document["runs"]):
         run["arrival"] = number % BURSTS * APART
@@ -39,6 +40,7 @@ def _under_fixed_policies(seed: int) -> tuple[Scenario, list[Outcome]]:
 
 def _costs(scenario: Scenario, outcome: Outcome, start: float, end: float) -> dict[str, float]:
     found = objectives(scenario, outcome, start, end)
+    found["lateness"] += GRACE
     return {name: 1 / value if DIRECTIONS[name] > 0 else value for name, value in found.items()}
 
 
@@ -57,7 +59,7 @@ def _aiming_at(aim: str, seed: int) -> Figures:
         costs = {name: _costs(scenario, outcome, start, end) for name, outcome in outcomes.items()}
         best = {name: min(costs[outcome.policy][name] for outcome in fixed) for name in weights}
         for policy_name, own in costs.items():
-            ratios[policy_name].append(sum(w * (own[n] + 1e-9) / (best[n] + 1e-9) for n, w in weights.items()))
+            ratios[policy_name].append(sum(w * own[n] / best[n] for n, w in weights.items()))
     return {name: {"cost over the best": fmean(own)} for name, own in ratios.items()}
 
 

@@ -60,15 +60,11 @@ def _at_interarrival(seconds: float, seed: int) -> Figures:
 
 
 def _at_uncertainty(percent: float, seed: int) -> Figures:
-    """Equation 6: each estimate is drawn evenly from 1 s to the true time x (1 + 2 x uncertainty)."""
+    """Equation 6: each true time is drawn evenly from 1 s to the estimate x (1 + 2 x uncertainty)."""
     document, random = _workflows(100, seed), Random(seed)
     for dag, run in zip(document["dags"], document["runs"], strict=True):
-        run["duration_factor"] = {}
-        for task in dag["tasks"]:
-            truth = task["cost"][task["pool"]]
-            error = random.uniform(1, truth * (1 + 2 * percent / 100)) / truth
-            task["cost"] = {pool: seconds * error for pool, seconds in task["cost"].items()}
-            run["duration_factor"][task["task_id"]] = 1 / error
+        estimates = {task["task_id"]: task["cost"][task["pool"]] for task in dag["tasks"]}
+        run["duration_factor"] = {name: random.uniform(1 / e, 1 + 2 * percent / 100) for name, e in estimates.items()}
     return _turnarounds(play_all(document, COMPARED))
 
 

@@ -7,12 +7,13 @@ from pathlib import Path
 from sqlalchemy import text
 
 import airflow_etlsched
-from airflow_etlsched.plugin import gate, planner
+from airflow_etlsched.core.policies import POLICIES
+from airflow_etlsched.plugin import compat, gate, planner
 
 real_decide = planner.decide
 
 
-def decide(*args):
+def decide(state, policy):
     path = Path(os.environ["AIRFLOW_HOME"], "fault")
     fault = path.read_text() if path.exists() else ""
     if fault == "raise":
@@ -23,10 +24,14 @@ def decide(*args):
         time.sleep(2.5)
     if fault == "reorder":
         gate.PLANNING_POINT = "a_function_that_airflow_no_longer_has"
-    return real_decide(*args)
+    if fault.startswith("policy "):  # no fault, but it saves a restart for each policy
+        policy = POLICIES[fault.split()[1]]
+    return real_decide(state, policy)
 
 
 planner.decide = decide
+if version := os.environ.get("PRETEND_AIRFLOW"):
+    compat.airflow_version, compat.VERSION = version, tuple(map(int, version.split(".")[:2]))
 
 
 def __getattr__(name):

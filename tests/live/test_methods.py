@@ -1,0 +1,73 @@
+"""Each published method in the executor, the adaptive policy as it is steered, and our metrics."""
+
+import socket
+
+import pytest
+
+from demo.sandbox import OURS
+
+from .harness import FAULTY, Airflow
+
+ORDERS = {
+    "chain bulky quick": ("rr", "fifo", "easy", "mcm", "mcmp"),
+    "quick bulky chain": ("lifo", "mcms", "mcmsp", "hybd", "owm"),
+    "bulky chain quick": ("mc", "mm"),
+    "chain quick bulky": ("sjf",),
+}
+METRICS = ("planning_time", "held_tasks", "reservations", "gap_fills", "moves", "estimate_error")
+
+
+@pytest.fixture(scope="module")
+def airflow(tmp_path_factory):
+    with Airflow(tmp_path_factory.mktemp("airflow"), ["methods"], {"one": 1}) as airflow:
+        airflow.start_scheduler(FAULTY)
+        yield airflow
+
+
+@pytest.mark.parametrize(("policy", "order"), [(name, order) for order, names in ORDERS.items() for name in names])
+def test_each_method_orders_a_real_queue(airflow, policy, order):
+    airflow.fault(f"policy {policy}")
+    found = airflow.race(policy, *(f"{policy}_{name}" for name in ("chain", "bulky", "quick")))
+    assert found == [f"{policy}_{name}" for name in order.split()]
+    airflow.assert_never_fell_back()
+
+
+def test_objectives_need_the_adaptive_policy(airflow):
+    refused = airflow.run("etlsched", "objectives", "memory", check=False)
+    assert refused.returncode == 2
+    assert "no scheduler is running etlsched's adaptive policy" in refused.stderr
+
+
+def test_the_adaptive_policy_follows_objectives_that_change_while_it_runs(airflow):
+    def first_to_go(hoard, has_chosen):
+        airflow.hold("one", hoard)
+        for dag_id in (hoard, f"quick_{hoard}"):
+            airflow.enqueue(dag_id)
+        has_chosen()
+        airflow.open("one")
+        airflow.finish(hoard, f"quick_{hoard}")
+        return min((hoard, f"quick_{hoard}"), key=airflow.queued_at)
+
+    def aim_at_memory():
+        assert airflow.etlsched("objectives", "Memory")["objectives"] == {"memory": 1}
+        airflow.wait_for("the choice", lambda: "for {'memory': 1.0}" in airflow.log())
+
+    airflow.start_scheduler(OURS, {"etlsched.policy": "adaptive", "etlsched.objectives": "turnaround=3, lateness=1"})
+    assert first_to_go("hoard1", lambda: None) == "quick_hoard1"
+    assert first_to_go("hoard2", aim_at_memory) == "hoard2"
+    assert airflow.etlsched("objectives", "--reset")["objectives"] == {"turnaround": 0.75, "lateness": 0.25}
+    airflow.assert_never_fell_back()
+
+
+def test_metrics_reach_statsd(airflow):
+    with socket.socket(type=socket.SOCK_DGRAM) as collector:
+        collector.bind(("127.0.0.1", 0))
+        collector.settimeout(30)
+        statsd = {"on": "True", "host": "127.0.0.1", "port": str(collector.getsockname()[1])}
+        settings = {f"metrics.statsd_{name}": value for name, value in statsd.items()}
+        airflow.start_scheduler(OURS, settings | {"metrics.metrics_allow_list": "etlsched"})
+        airflow.race("metrics", "rr_quick", "rr_bulky")
+        received = ""
+        while not all(f"etlsched.{name}:" in received for name in METRICS):
+            received += collector.recv(4096).decode() + "\n"
+        assert "etlsched.held_tasks:2|g" in received
