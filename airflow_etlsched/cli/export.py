@@ -28,7 +28,7 @@ def main(args: Namespace) -> None:
 def read_history(since: str) -> ScenarioSpec:
     start = _moment(since)
     with airflow_session() as session, progress() as bar:
-        from ..plugin.export import export_history
+        from ..plugin.export.reading import export_history
         from ..plugin.settings import read_settings
 
         reading = bar.add_task("Reading runs", total=None)

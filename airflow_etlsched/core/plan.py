@@ -59,6 +59,10 @@ class Plan:
     def reservations(self) -> dict[Job, Reservation]:
         return {held.job: held for booking in self.bookings.values() for held in booking.reservations()}
 
+    def reservation_of(self, job: Job) -> Reservation | None:
+        own = (held for pool, _ in job.choices for held in self.bookings[pool].reservations() if held.job is job)
+        return next(own, None)
+
     def run_is_full(self, run: Run) -> bool:
         return run.running + self.run_load.get(run, 0) >= run.dag.max_active_tasks
 

@@ -36,7 +36,7 @@ def explain(plan: Plan, job: Job) -> Reason:
             for pool in pools
         )
         return Reason(Cause.NO_POOL, f"it needs {_slots(job.slots)}, and {', '.join(sizes)}")
-    mine = plan.reservations().get(job)
+    mine = plan.reservation_of(job)
     if not mine and (limit := _limit_reached(plan, job)):
         return limit
     for pool, seconds in job.choices:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -119,14 +120,19 @@ def _measure(execution: Execution, last_try: int, events: list[tuple[datetime, i
         execution.seconds = seconds
 
 
-def observe(blueprint: AirflowDag, run_executions: list[Execution], since: float) -> list[Observation]:
-    """What one run teaches. Executions that ended before `since` were learned before the run was cleared."""
-    by_task: dict[str, list[Execution]] = defaultdict(list)
+def by_task(blueprint: AirflowDag, run_executions: Iterable[Execution]) -> dict[str, list[Execution]]:
+    """Of the tasks that this version of the DAG has."""
+    grouped: dict[str, list[Execution]] = defaultdict(list)
     for execution in run_executions:
         if execution.task_id in blueprint.by_id and execution.state != "removed":
-            by_task[execution.task_id].append(execution)
+            grouped[execution.task_id].append(execution)
+    return grouped
+
+
+def observe(blueprint: AirflowDag, run_executions: list[Execution], since: float) -> list[Observation]:
+    """What one run teaches. Executions that ended before `since` were learned before the run was cleared."""
     observations = []
-    for task_id, own in by_task.items():
+    for task_id, own in by_task(blueprint, run_executions).items():
         seen = Observation(task_id, blueprint.by_id[task_id].operator)
         fresh = [execution for execution in own if execution.end is None or execution.end > since]
         for execution in fresh:

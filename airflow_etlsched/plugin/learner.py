@@ -44,6 +44,7 @@ class Learner:
         self._to_do: dict[str, list[Any] | None] = {}  # each DAG's unlearned runs, once they have been listed
         self._active: set[tuple[str, int]] = set()
         self._seen: set[str] = set()
+        self._has_read_all = False
         self._next_look = self._next_sweep = self._paused_until = -math.inf
 
     def step(self, seconds: float = STEP_SECONDS) -> set[str]:
@@ -79,9 +80,11 @@ class Learner:
     def catch_up(self, session: Session, dag_ids: list[str]) -> None:
         """Learn all there is about these DAGs without storing it, for commands that only read."""
         self.persists = store.exists(session)
-        for dag_id, stored in (store.read(session, KIND) if self.persists else {}).items():
-            if dag_id not in self._estimator.memory.dags and (memory := self._decode(dag_id, stored)):
-                self._estimator.memory.put(dag_id, memory)  # tasks with no history borrow from other DAGs
+        if self.persists and not self._has_read_all:
+            self._has_read_all = True
+            for dag_id, stored in store.read(session, KIND).items():
+                if dag_id not in self._estimator.memory.dags and (memory := self._decode(dag_id, stored)):
+                    self._estimator.memory.put(dag_id, memory)  # tasks with no history borrow from other DAGs
         for dag_id in dag_ids:
             for run in reversed(self._open(session, dag_id)):
                 self._learn_run(session, run)
@@ -133,7 +136,7 @@ class Learner:
             return
         # Runs overlap, so only what ended before a cleared run was started again can have been learned already.
         since = min(since, run.start_date.timestamp()) if run.start_date else since
-        reported = queries.reported_rows(session, DagRun.id == run.id).get((run.dag_id, run.run_id))
+        reported = queries.reported_rows(session, [run.id]).get((run.dag_id, run.run_id))
         observations = history.observe(blueprint, executions, since)
         self._estimator.learn(blueprint, observations, known_rows(run, blueprint, reported))
         errors = [

@@ -10,7 +10,6 @@ from datetime import datetime
 from statistics import fmean
 from typing import Any
 
-from airflow.models.dagrun import DagRun
 from sqlalchemy.orm import Session
 
 from ..core.graph import Dag, Task
@@ -124,7 +123,7 @@ class Mirror:
     ) -> None:
         ids = [fingerprint[0] for fingerprint in fingerprints.values()]
         rows = queries.task_instances(session, ids)
-        reported = queries.reported_rows(session, DagRun.id.in_(ids))
+        reported = queries.reported_rows(session, ids)
         for header in queries.runs(session, ids):
             key = (header.dag_id, header.run_id)
             self._drop(key)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import time
-from collections import defaultdict
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta, timezone
 
@@ -120,7 +119,7 @@ class Observer:
         runs = [view.run for view in mirror.views.values() if not view.header.paused]
         runs += [run for run in upcoming.queued_runs(session, mirror) if run.key not in state.runs]
         present = Present(
-            state, runs, upcoming.due_runs(session, mirror), upcoming.max_active_runs(session), self._handover(session)
+            state, runs, upcoming.due_runs(session, mirror), queries.max_active_runs(session), self._handover(session)
         )
         size = sum(len(run.jobs) for run in runs) or 1
         future = forecast(present, policy, min(max(SAMPLE_BUDGET // size, MIN_SAMPLES), MAX_SAMPLES) * ranges)
@@ -140,11 +139,8 @@ class Observer:
             recent = session.execute(history.finished_runs().order_by(DagRun.id.desc()).limit(RECENT_RUNS)).all()
             executions, overheads = history.executions(session, [run.id for run in recent]), Overheads()
             for run in recent:
-                by_task = defaultdict(list)
-                for execution in executions.get(run.id, ()):
-                    by_task[execution.task_id].append(execution)
                 if blueprint := self._knowledge.catalog.latest(session, run.dag_id):
-                    overheads.add(blueprint, {name: own for name, own in by_task.items() if name in blueprint.by_id})
+                    overheads.add(blueprint, history.by_task(blueprint, executions.get(run.id, ())))
             total = sum(overheads.typical())
             # History shows when a successor was scheduled, but a worker is seen to be free up to a loop later.
             loop = conf.getfloat("scheduler", "scheduler_idle_sleep_time")

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 from airflow.models.asset import DagScheduleAssetReference, TaskOutletAssetReference
@@ -14,7 +15,7 @@ from airflow.models.dag import DagModel
 from airflow.models.dagrun import DagRun
 from airflow.models.pool import Pool
 from airflow.models.taskinstance import TaskInstance as TI
-from sqlalchemy import ColumnElement, case, exists, func, select, tuple_
+from sqlalchemy import bindparam, case, exists, func, select, tuple_
 from sqlalchemy.orm import Session, aliased
 
 from ..core.errors import InputError
@@ -32,6 +33,16 @@ FINISHED_RUN_STATES = ("success", "failed")
 
 OF_ITS_RUN = (TI.dag_id == DagRun.dag_id) & (TI.run_id == DagRun.run_id)
 
+# What every loop asks is built once: building a statement takes longer than running it.
+_GIVEN_RUNS = DagRun.id.in_(bindparam("runs", expanding=True))
+_ONE_SCHEDULED: Any = select(TI.dag_id).where(TI.state == "scheduled").limit(1)
+_POOLS: Any = select(Pool.pool, Pool.slots, Pool.include_deferred, Pool.team_name)
+_POOL_USE: Any = (
+    select(TI.pool, TI.state, func.sum(TI.pool_slots), func.min(TI.queued_dttm))
+    .where(TI.state.in_((*ON_A_WORKER, "deferred")))
+    .group_by(TI.pool, TI.state)
+)
+
 
 @dataclass(slots=True)
 class PoolRow:
@@ -43,22 +54,17 @@ class PoolRow:
 
 
 def anything_scheduled(session: Session) -> bool:
-    return session.scalar(select(TI.dag_id).where(TI.state == "scheduled").limit(1)) is not None
+    return session.scalar(_ONE_SCHEDULED) is not None
 
 
 def pools(session: Session) -> dict[str, PoolRow]:
     found: dict[Any, PoolRow] = {}
     counts_deferred = set()
-    for name, slots, include_deferred, team in session.execute(
-        select(Pool.pool, Pool.slots, Pool.include_deferred, Pool.team_name)
-    ):
+    for name, slots, include_deferred, team in session.execute(_POOLS):
         found[name] = PoolRow(math.inf if slots == -1 else slots, math.inf if slots == -1 else slots, team)
         if include_deferred:
             counts_deferred.add(name)
-    usage = select(TI.pool, TI.state, func.sum(TI.pool_slots), func.min(TI.queued_dttm))
-    for name, state, slots, since in session.execute(
-        usage.where(TI.state.in_((*ON_A_WORKER, "deferred"))).group_by(TI.pool, TI.state)
-    ):
+    for name, state, slots, since in session.execute(_POOL_USE):
         if name in found and (state != "deferred" or name in counts_deferred):
             found[name].free -= int(slots)
             if state == "running":
@@ -70,6 +76,11 @@ def pools(session: Session) -> dict[str, PoolRow]:
 
 def run_fingerprints(session: Session) -> dict[RunKey, tuple[Any, ...]]:
     """For each running run, a value that changes when the run needs reading again. It starts with the run's id."""
+    return {(row[0], row[1]): row[2:] for row in session.execute(_fingerprints())}
+
+
+@cache
+def _fingerprints() -> Any:
     weights = {"scheduled": 1, "queued": 1009, "running": 1000003, **dict.fromkeys(PARKED_STATES, 100000007)}
     active = (
         select(
@@ -83,17 +94,21 @@ def run_fingerprints(session: Session) -> dict[RunKey, tuple[Any, ...]]:
         .group_by(TI.dag_id, TI.run_id)
         .subquery()
     )
-    query = (
+    return (
         select(DagRun.dag_id, DagRun.run_id, DagRun.id, DagModel.is_paused, DagModel.max_active_tasks)
         .add_columns(active.c.states, active.c.scheduled, active.c.queued)
         .join(DagModel, DagModel.dag_id == DagRun.dag_id)
         .outerjoin(active, (active.c.dag_id == DagRun.dag_id) & (active.c.run_id == DagRun.run_id))
         .where(DagRun.state == "running")
     )
-    return {(row[0], row[1]): row[2:] for row in session.execute(query)}
 
 
 def runs(session: Session, ids: list[int]) -> list[Any]:
+    return list(session.execute(_headers(), {"runs": ids}))
+
+
+@cache
+def _headers() -> Any:
     later = aliased(DagRun)
     was_cleared = DagRun.clear_number > 0
     newer_date = exists().where(
@@ -116,10 +131,18 @@ def runs(session: Session, ids: list[int]) -> list[Any]:
         (DagModel.is_paused | DagModel.bundle_name.is_(None)).label("paused"),
         is_backfill.label("backfill"),
     ).join(DagModel, DagModel.dag_id == DagRun.dag_id)
-    return list(session.execute(query.where(DagRun.id.in_(ids))))
+    return query.where(_GIVEN_RUNS)
 
 
 def task_instances(session: Session, run_ids: list[int]) -> dict[RunKey, list[Any]]:
+    found = defaultdict(list)
+    for row in session.execute(_task_rows(), {"runs": run_ids}):
+        found[row[0], row[1]].append(row)
+    return found
+
+
+@cache
+def _task_rows() -> Any:
     query = select(
         TI.dag_id,
         TI.run_id,
@@ -138,17 +161,18 @@ def task_instances(session: Session, run_ids: list[int]) -> dict[RunKey, list[An
             else_=TI.end_date,
         ).label("since"),
     )
-    found = defaultdict(list)
-    for row in session.execute(query.join(DagRun, OF_ITS_RUN).where(DagRun.id.in_(run_ids))):
-        found[row[0], row[1]].append(row)
-    return found
+    return query.join(DagRun, OF_ITS_RUN).where(_GIVEN_RUNS)
 
 
-def reported_rows(session: Session, which_runs: ColumnElement[bool]) -> dict[RunKey, Counts]:
+@cache
+def _row_reports() -> Any:
+    return compat.xcom_values(XCOM_KEY).join(DagRun, OF_ITS_RUN).where(_GIVEN_RUNS, TI.state == "success")
+
+
+def reported_rows(session: Session, run_ids: list[int]) -> dict[RunKey, Counts]:
     """What succeeded tasks passed to `report_rows`, added up over a mapped task's instances."""
     found: dict[RunKey, Counts] = defaultdict(Counts)
-    query = compat.xcom_values(XCOM_KEY).join(DagRun, OF_ITS_RUN).where(which_runs, TI.state == "success")
-    for dag_id, run_id, task_id, value in session.execute(query):
+    for dag_id, run_id, task_id, value in session.execute(_row_reports(), {"runs": run_ids}):
         counts = found[dag_id, run_id]
         for side, totals in (("in", counts.rows_in), ("out", counts.rows_out)):
             try:
@@ -183,3 +207,7 @@ def asset_consumers(session: Session) -> dict[str, dict[str, list[str]]]:
 
 def active_dags(session: Session) -> list[str]:
     return list(session.scalars(select(DagRun.dag_id).where(DagRun.state.in_(("queued", "running"))).distinct()))
+
+
+def max_active_runs(session: Session) -> dict[str, int | None]:
+    return dict(session.execute(select(DagModel.dag_id, DagModel.max_active_runs)).all())

@@ -52,10 +52,6 @@ def due_runs(session: Session, mirror: Mirror) -> list[Run]:
     return runs
 
 
-def max_active_runs(session: Session) -> dict[str, int | None]:
-    return dict(session.execute(select(DagModel.dag_id, DagModel.max_active_runs)).all())
-
-
 def _run(session: Session, mirror: Mirror, dag_id: str, run_id: str, due: float) -> Run | None:
     found = mirror.latest(session, dag_id)
     if found is None:

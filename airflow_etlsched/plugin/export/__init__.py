@@ -1,0 +1,1 @@
+"""Airflow's history as a scenario. It only reads."""
