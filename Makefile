@@ -4,7 +4,7 @@ BIN := .venv/bin
 OLDER_LIBRARIES := cadwyn<7 fastapi<0.137 sqlalchemy<2.1
 AIRFLOW_VERSIONS ?= 3.2 3.3 3.4
 
-.PHONY: setup demo test test-quick lint bench bench-learning bench-forecast scale soak versions
+.PHONY: setup demo test test-quick lint bench bench-learning bench-forecast bench-interfaces scale soak topology versions
 
 setup: .venv/.ready
 
@@ -38,6 +38,12 @@ bench-learning: setup
 
 bench-forecast: setup
 	$(BIN)/python -m benchmarks.forecast
+
+bench-interfaces: setup
+	$(BIN)/python -m benchmarks.interfaces $(PARTS)
+
+topology: setup
+	$(BIN)/python -m benchmarks.topology
 
 scale: setup
 	$(BIN)/python -m benchmarks.scale $(PARTS)

@@ -42,7 +42,7 @@ def multiply(airflow: Sandbox, copies: int, apart: str) -> None:
                 columns[name] = "gen_random_uuid()"
             elif name != "id":
                 shifted = f"{name} - n * interval '{apart}'" if kind.startswith("timestamp") else f'"{name}"'
-                columns[name] = "run_id || '_' || n" if name == "run_id" else shifted
+                columns[name] = f"run_id || '-' || n || 'x{apart.replace(' ', '')}'" if name == "run_id" else shifted
         source = f"{table}, generate_series(1, {copies}) AS n WHERE run_id IS NOT NULL ORDER BY n DESC"
         names = ", ".join(f'"{name}"' for name in columns)
         airflow.sql(f"INSERT INTO {table} ({names}) SELECT {', '.join(columns.values())} FROM {source}")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from statistics import fmean, geometric_mean, median
 
 from ..core.graph import Dag, Task
@@ -21,6 +21,8 @@ UNKNOWN_COST = 60.0  # seconds, for a task about which nothing at all is known
 POKE_SECONDS = 1.0
 HINT_SPREAD = 0.4
 BORROWED_SPREAD = 1.0
+
+_declared = attrgetter(*(each.name for each in fields(Task) if each.init))  # far faster than `copy`
 
 
 @dataclass(slots=True)
@@ -49,7 +51,7 @@ class Estimator:
         estimates = self.estimates(blueprint, flow)
         tasks = []
         for outline in blueprint.outlines:
-            task = copy(outline.task)
+            task = Task(*_declared(outline.task))
             name = task.task_id
             task.costs = {pool: estimate.seconds for pool, estimate in estimates[name].items()}
             task.spread = min(estimate.spread for estimate in estimates[name].values())

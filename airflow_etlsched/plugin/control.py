@@ -25,6 +25,7 @@ from .settings import Settings, read_settings
 
 REST_PER_OVERRUN = 10  # times as long as a plan took that was over budget
 WARM_UP_SECONDS = 3.0
+FLOWING_PAUSE = 10.0  # between steps of learning
 MAX_REST = 300.0
 TRACEBACK_INTERVAL = 60.0
 LEARNING_FAILED = "learning failed; estimates stay as they are"
@@ -57,6 +58,8 @@ class Control:
         self._last_loop = time.monotonic()
         self._last_traceback = -math.inf
         self._stood_aside = False
+        self._held = False  # some task, in the last decision
+        self._learned_at = -math.inf
         self._announced = ("", -math.inf)
         self._first_executor: BaseExecutor | None = None
 
@@ -130,12 +133,17 @@ class Control:
         with _logged("could not review the loop"):
             self._review_loop()
         has_decided = self._decision is not None
+        # While every task starts at once, estimates decide nothing and the loop's speed is all that counts.
+        is_flowing = bool(self._queued) and not self._held and time.monotonic() < self._learned_at + FLOWING_PAUSE
         self._planned, self._passes, self._decision, self._queued = False, None, None, []
         if self._stood_aside:
             return
         if self._helm and has_decided:
             with _logged("could not choose a policy; the last choice stays"):
                 self._planner.policy = self._helm.steer(self._planner.mirror)
+        if is_flowing:
+            return
+        self._learned_at = time.monotonic()
         with _logged(LEARNING_FAILED):
             if learned := self._learner.step():
                 self._planner.mirror.invalidate(learned)
@@ -163,6 +171,7 @@ class Control:
             self._planner.admitted(row_id)
         plan, mirror = decision.plan, self._planner.mirror
         waiting = sum(len(view.rows) for view in mirror.views.values())
+        self._held = waiting > len(plan.starts)
         self._stats.gauge("etlsched.held_tasks", waiting - len(decision.chosen))
         self._stats.gauge("etlsched.reservations", len(plan.reservations()))
         self._stats.incr("etlsched.gap_fills", len(set(plan.gap_fills) & set(decision.chosen.values())))
