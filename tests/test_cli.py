@@ -221,3 +221,14 @@ class TestReplay:
     def test_a_history_exported_in_format_1_still_opens(self, etlsched):
         result = etlsched("replay", str(SAMPLES / "history-1.json"))
         assert result["stock"]["runs"] == len(json.loads((SAMPLES / "history-1.json").read_text())["runs"])
+
+
+def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch):
+    def interrupted(path, content):
+        path.write_text("half")
+        raise KeyboardInterrupt
+
+    (tmp_path / "out.json").write_text("old")
+    monkeypatch.setattr(Path, "write_bytes", interrupted)
+    assert main(["simulate", EXAMPLE, "--schedule", str(tmp_path / "out.json")]) == 130
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"out.json": "old"}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shutil
+import tempfile
 from pathlib import Path
 
 import msgspec
@@ -24,7 +26,17 @@ def output_path(name: str, source: str | None = None) -> Path:
 
 
 def write(path: Path, content: bytes) -> None:
+    """Whole or not at all, except to a device or a pipe."""
     try:
-        path.write_bytes(content)
+        if path.exists() and not path.is_file():
+            path.write_bytes(content)
+            return
+        path = path.resolve()
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".etlsched-") as folder:
+            draft = Path(folder, "draft")
+            draft.write_bytes(content)
+            if path.exists():
+                shutil.copymode(path, draft)
+            draft.replace(path)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None

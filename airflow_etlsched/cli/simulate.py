@@ -2,25 +2,35 @@
 
 from __future__ import annotations
 
+import sys
 from argparse import Namespace
 from collections import Counter
 from pathlib import Path
 
 import msgspec
 
+from ..core.policies import Policy
 from ..report.wording import figures
-from ..simulation.engine import simulate
+from ..simulation.engine import Outcome, simulate
 from ..simulation.metrics import measure
-from ..simulation.scenario import load_scenario
+from ..simulation.scenario import Scenario, load_scenario
 from .output import output_path, print_json, write
 from .policy import chosen_policy
+
+
+def _with_progress(scenario: Scenario, policy: Policy) -> Outcome:
+    from ..report.terminal import progress  # as slow to import as a small scenario is to play
+
+    with progress(transient=True) as bar:
+        tasks = bar.add_task("tasks", total=sum(len(arrival.dag.tasks) for arrival in scenario.arrivals.values()))
+        return simulate(scenario, policy, lambda plan: bar.advance(tasks, len(plan.starts)))
 
 
 def main(args: Namespace) -> None:
     policy = chosen_policy(args.policy, args)
     schedule = output_path(args.schedule, args.scenario) if args.schedule else None
     scenario = load_scenario(Path(args.scenario))
-    outcome = simulate(scenario, policy)
+    outcome = _with_progress(scenario, policy) if sys.stderr.isatty() else simulate(scenario, policy)
     metrics = measure(scenario, outcome)
     if schedule:
         write(schedule, msgspec.json.encode(outcome.rows))

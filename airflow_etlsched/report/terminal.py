@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Sequence
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
@@ -13,16 +14,28 @@ from rich.text import Text
 
 from .wording import printable
 
-PIPE_WIDTH = 400  # so that piped output is never wrapped
-
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: Sequence[int] = (0,)) -> None:
+    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    if sys.stdout.isatty() and sum(widths) + 2 * len(widths) > Console().width:
+        _print_folded(lines, left)
+        return
+    # Rich takes a millisecond a row, so it only gets the tables that are too wide.
+    for number, line in enumerate(lines):
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        print("  ".join(cell + gaps[n] if n in left else gaps[n] + cell for n, cell in enumerate(line)).rstrip())
+        if not number:
+            print("-" * (sum(widths) + 2 * len(widths) - 2))
+
+
+def _print_folded(lines: list[list[str]], left: Sequence[int]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for number, name in enumerate(header):
-        table.add_column(Text(printable(name)), justify="left" if number in left else "right", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    Console(width=None if sys.stdout.isatty() else PIPE_WIDTH).print(table)
+    for number, name in enumerate(lines[0]):
+        table.add_column(Text(name), justify="left" if number in left else "right", overflow="fold")
+    for line in lines[1:]:
+        table.add_row(*map(Text, line))
+    Console().print(table)
 
 
 def progress(transient: bool = False) -> Progress:

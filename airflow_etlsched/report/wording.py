@@ -49,7 +49,8 @@ def change(before: float, after: float) -> str:
 
 def printable(text: object) -> str:
     """Names come from users' files, and must not drive the terminal."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in str(text))
+    shown = str(text)
+    return shown if shown.isprintable() else "".join(each if each.isprintable() else repr(each)[1:-1] for each in shown)
 
 
 def figures(metrics: Metrics) -> dict[str, str]:

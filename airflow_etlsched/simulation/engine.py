@@ -300,10 +300,10 @@ class Simulation:
                 self._arrive(queued.popleft())
 
 
-def simulate(scenario: Scenario, policy: Policy) -> Outcome:
+def simulate(scenario: Scenario, policy: Policy, observe: Callable[[Plan], None] | None = None) -> Outcome:
     if not scenario.arrivals:
         raise InputError("the scenario has no runs")
-    simulation = Simulation(scenario, policy)
+    simulation = Simulation(scenario, policy, observe)
     outcome = simulation.play()
     for dag_id, run_id in simulation.state.runs:
         raise InputError(f"run {run_id!r} of DAG {dag_id!r} can never finish: the runs wait for each other")

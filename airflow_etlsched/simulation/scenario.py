@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -152,7 +153,8 @@ def _targets(wait: WaitSpec, dag: Dag) -> list[str]:
 def _read_run(spec: RunSpec, position: int, templates: Mapping[str, Template], pools: Mapping[str, float]) -> Arrival:
     template = templates.get(str(spec.dag_id))
     if template is None:
-        raise InputError("unknown DAG")
+        close = get_close_matches(str(spec.dag_id), templates, n=1)
+        raise InputError("unknown DAG" + (f"; did you mean {close[0]!r}?" if close else ""))
     dag, run_id, run_type = template.dag, str(spec.run_id), spec.run_type.strip().lower()
     if run_type not in RUN_TYPES:
         raise InputError(f"run_type {spec.run_type!r} is not one of {', '.join(RUN_TYPES)}")

@@ -31,6 +31,10 @@ class _TextLoader(yaml.CSafeLoader):
         return super().construct_mapping(node, deep)
 
 
+for _tag in ("bool", "int", "float", "binary", "timestamp"):  # written out, as in `!!int 5`
+    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _TextLoader.construct_yaml_str)
+
+
 def load_yaml(text: str) -> object:
     try:
         _check_size(text)
