@@ -45,6 +45,13 @@ class TestOrder:
         played = Played(document(4, [long, single("report", 60)], [*stream("long", 0, 2), run("report", 5)]))
         assert played("report").start == 1200
 
+    def test_the_remains_of_a_long_run_do_not_pass_the_run_that_bounds_the_night(self):
+        def load(name, parts):
+            names = [f"p{n}" for n in range(parts)]
+            return dag(name, *(task(part, 100) for part in names), task("merge", 60, *names))
+
+        assert Played(document(4, [load("first", 4), load("last", 4)])).makespan == 260
+
 
 class TestDeclaredPriority:
     def test_it_outranks_shortness_and_deadlines(self):
@@ -140,6 +147,11 @@ class TestStarvation:
         runs = [*stream("s", 40, 600), *(run("s", 0, f"first{n}") for n in range(40)), run("long", 1)]
         played = Played(document(2, [single("s", 100), single("long", 1500)], runs), max_wait=max_wait)
         assert max_wait <= played("long").start <= max_wait + 101
+
+    def test_among_starved_runs_only_the_eldest_passes_the_shortest(self):
+        dags = [single("holder", 9000, pool_slots=2), single("eldest", 900), single("older", 800), single("short", 10)]
+        played = Played(document(2, dags, [run(each["dag_id"], n) for n, each in enumerate(dags)]))
+        assert [played(name).start for name in ("eldest", "short", "older")] == [9000, 9000, 9010]
 
     @pytest.mark.parametrize("factors", [[1], [10], [0.1], [0.1, 1, 10], [10, 1, 1, 1]])
     def test_a_reservation_holds_when_estimates_are_ten_times_off(self, factors):

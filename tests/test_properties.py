@@ -1,4 +1,5 @@
 from random import Random
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given
@@ -107,3 +108,12 @@ def test_every_waiting_task_has_a_reason_and_deciding_changes_nothing(policy, se
         assert all(explain(again, job).detail for job in ready if job not in plan.starts)
 
     Played(random_document(seed), policy, check)
+
+
+@pytest.mark.parametrize("policy", ["default", "airflow", "hybd"])
+@given(seed=seeds)
+def test_sorting_only_the_front_of_the_queue_changes_nothing(policy, seed):
+    doc = random_document(seed)
+    with patch("airflow_etlsched.core.heads.DEPTH", 1):
+        shallow = Played(doc, policy).rows
+    assert shallow == Played(doc, policy).rows

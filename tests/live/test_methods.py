@@ -1,12 +1,16 @@
 """Each published method in the executor, the adaptive policy as it is steered, and our metrics."""
 
+import json
 import socket
+import sys
+import time
+import zlib
 
 import pytest
 
 from demo.sandbox import OURS
 
-from .harness import FAULTY, Airflow
+from .harness import FAULTY, HERE, Airflow
 
 ORDERS = {
     "chain bulky quick": ("rr", "fifo", "easy", "mcm", "mcmp"),
@@ -15,6 +19,25 @@ ORDERS = {
     "chain quick bulky": ("sjf",),
 }
 METRICS = ("planning_time", "held_tasks", "reservations", "gap_fills", "moves", "estimate_error")
+READ_NOTICES = """
+import time
+from airflow.utils.session import create_session
+from airflow_etlsched.plugin import notices
+
+time.time = lambda: 1800000000.0
+with create_session() as session:
+    print(notices.boosts(session, 0), notices.policy_in_force(session), notices.objectives(session))
+"""
+DUE = """
+from airflow.sdk import DAG, chain
+from airflow.timetables.trigger import CronTriggerTimetable
+from kit import single, step
+
+hourly = CronTriggerTimetable("0 * * * *", timezone="UTC", run_immediately=True)
+single("hourly", dag_options={"schedule": hourly}, cost="30m", gated="steps", pool="lone", priority_weight=2)
+with DAG("steps", schedule=None):
+    chain(*(step(f"t{n}", "15m", gated="steps", pool="lone") for n in range(16)))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -71,3 +94,27 @@ def test_metrics_reach_statsd(airflow):
         while not all(f"etlsched.{name}:" in received for name in METRICS):
             received += collector.recv(4096).decode() + "\n"
         assert "etlsched.held_tasks:2|g" in received
+
+
+def test_notices_of_format_1_still_open(airflow):
+    airflow.stop("scheduler")
+    for kind, value in json.loads((HERE.parent / "samples" / "notices-1.json").read_text()).items():
+        airflow.sql("DELETE FROM etlsched_store WHERE kind = :kind", kind=kind)
+        packed = zlib.compress(json.dumps(value).encode())
+        airflow.sql("INSERT INTO etlsched_store VALUES (:kind, 'scheduler', :packed)", kind=kind, packed=packed)
+    assert airflow.run(sys.executable, "-c", READ_NOTICES).stdout.splitlines()[-1] == (
+        "{('load', 'nightly'): 1800000000.0} default {'turnaround': 0.75, 'memory': 0.25}"
+    )
+
+
+def test_the_forecast_counts_runs_that_a_schedule_makes_due(airflow):
+    """An hourly run takes the one slot for 30 minutes in each hour, between the steps of a run of four hours."""
+    (airflow.dags / "due.py").write_text(DUE)
+    airflow.set_pool("lone", 1)
+    airflow.parse()
+    airflow.trigger("steps", "r")
+    airflow.start_scheduler(OURS)
+    airflow.wait_for("a start", lambda: airflow.sql("SELECT 1 FROM task_instance WHERE state = 'running'"))
+    (outlook,) = airflow.etlsched("eta", "steps")
+    airflow.open("steps")
+    assert 7 * 3600 < outlook["finish"] - time.time() < 9.5 * 3600
