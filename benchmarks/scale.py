@@ -63,8 +63,8 @@ def count(airflow: Sandbox, table: str, state: str) -> int:
     return int(airflow.sql(f"SELECT count(*) FROM {table} WHERE state = :state", state=state)[0][0])
 
 
-def busy_loop() -> None:
-    rows = []
+@contextmanager
+def busy_installation() -> Iterator[Sandbox]:
     with installation() as airflow:
         for number in range(10):
             airflow.trigger(f"busy{number}", "r")
@@ -72,6 +72,23 @@ def busy_loop() -> None:
         airflow.start_scheduler(EXECUTORS["stock"])
         airflow.wait_for("the queue to fill", lambda: count(airflow, "task_instance", "scheduled") > 11_000, 600)
         airflow.sql("ANALYZE")
+        yield airflow
+
+
+def memory() -> None:
+    rows = []
+    with busy_installation() as airflow:
+        airflow.start_scheduler(EXECUTORS["etlsched"])
+        for minute in range(1, 9):
+            found = loops(airflow, 60)
+            blocks = [f"{loop['blocks']:,}" for loop in found if "blocks" in loop]
+            rows.append([minute, f"{found[-1]['megabytes']:.0f}", " ".join(blocks[-1:])])
+    print_table(["minute", "scheduler (MB)", "live blocks"], rows)
+
+
+def busy_loop() -> None:
+    rows = []
+    with busy_installation() as airflow:
         for name, executor in EXECUTORS.items():
             airflow.start_scheduler(executor)
             time.sleep(10)
@@ -88,8 +105,7 @@ def busy_loop() -> None:
                     f"{found[0]['megabytes']:.0f} to {found[-1]['megabytes']:.0f}",
                 ]
             )
-        found += open_pages(airflow)
-        print("live memory blocks over time:", *(f"{loop['blocks']:,}" for loop in found if "blocks" in loop))
+        open_pages(airflow)
     header = [
         "executor",
         "runs / waiting",
@@ -102,7 +118,7 @@ def busy_loop() -> None:
     print_table(header, rows)
 
 
-def open_pages(airflow: Sandbox) -> list[dict[str, float]]:
+def open_pages(airflow: Sandbox) -> None:
     """Three pages, each refreshing every three seconds."""
     (airflow.home / "loops").write_text("")
     airflow.token("admin")
@@ -118,7 +134,6 @@ def open_pages(airflow: Sandbox) -> list[dict[str, float]]:
     print(f"page: first picture after {first:.1f} s; answers in {median(answers):.2f} s, at worst {max(answers):.2f} s")
     mean_loop = fmean(loop["seconds"] for loop in found) * 1000
     print(f"scheduler meanwhile: mean loop {mean_loop:.0f} ms, ending at {found[-1]['megabytes']:.0f} MB")
-    return found
 
 
 def trivial_tasks() -> None:
@@ -169,7 +184,7 @@ def long_history() -> None:
         print(f"learning from it: {stored} DAG stored, and at most {max(ours) * 1000:.0f} ms added to a loop")
 
 
-PARTS = {"loop": busy_loop, "trivial": trivial_tasks, "history": long_history}
+PARTS = {"loop": busy_loop, "memory": memory, "trivial": trivial_tasks, "history": long_history}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

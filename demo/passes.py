@@ -11,7 +11,7 @@ from statistics import fmean
 from .sandbox import Sandbox, seconds
 
 POOLS = {"warehouse": 6, "spare": 2}
-SETTINGS = {"etlsched.interchangeable_pools": json.dumps({name: {} for name in POOLS}), "core.parallelism": "8"}
+SETTINGS = {"etlsched.interchangeable_pools": json.dumps({name: {} for name in POOLS})}
 
 
 @dataclass(frozen=True)
