@@ -115,6 +115,6 @@ def test_the_forecast_counts_runs_that_a_schedule_makes_due(airflow):
     airflow.trigger("steps", "r")
     airflow.start_scheduler(OURS)
     airflow.wait_for("a start", lambda: airflow.sql("SELECT 1 FROM task_instance WHERE state = 'running'"))
-    (outlook,) = airflow.etlsched("eta", "steps")
+    (outlook,) = airflow.etlsched("eta", "steps")["runs"]
     airflow.open("steps")
     assert 7 * 3600 < outlook["finish"] - time.time() < 9.5 * 3600
