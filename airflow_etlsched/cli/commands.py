@@ -162,6 +162,26 @@ COMMANDS = (
             _JSON,
         ),
     ),
+    Command(
+        "diff",
+        "diff",
+        "Write the rows that were inserted, updated or deleted between two snapshots",
+        (
+            _argument("old", "a Parquet file or folder, or a CSV file", metavar="OLD"),
+            _argument("new", "the same, later", metavar="NEW"),
+            _argument("--key", "the columns that identify a row", required=True, action="append", metavar="COL[,COL]"),
+            _argument("--out", "the file to write: .parquet or .csv", required=True, metavar="FILE"),
+            _argument("--ignore", "columns whose changes do not count", action="append", metavar="COL[,COL]"),
+            _argument("--max-shrink", "how much smaller NEW may be (default: 10%%; 100%% if empty)", metavar="SHARE"),
+            _argument("--old-conn", "OLD is a table or query of this Airflow connection", metavar="CONN_ID"),
+            _argument("--new-conn", "NEW is a table or query of this Airflow connection", metavar="CONN_ID"),
+            _argument("--engine", "duckdb (default), or spark for HDFS", default="duckdb", metavar="NAME"),
+            _argument("--memory-limit", "DuckDB spills to disk past this (default: 1.5GB)", metavar="SIZE"),
+            _argument("--encoding", "of CSV input, such as cp1252 (default: UTF-8)", metavar="NAME"),
+            _argument("--for-spreadsheet", "in a CSV result, put ' before any formula", action="store_true"),
+            _JSON,
+        ),
+    ),
     Command("doctor", "doctor", "Check the set-up, and look for what would cancel the gain", (_JSON,)),
 )
 

@@ -1,0 +1,230 @@
+"""The embedded engine."""
+
+from __future__ import annotations
+
+import glob
+import math
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count, pairwise
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import duckdb
+
+from ...core.errors import InputError
+from .columns import check_names
+from .engine import Column, Engine, Table
+from .places import Place
+from .types import Type, nested, scalar
+
+BYTES_PER_THREAD = 300e6  # each has its own buffers, and too many of those exhaust the limit
+MOST_UNSORTED_SLICES = 3  # each reads all of an unsorted file; past this, spilling to disk is cheaper
+MOST_BITMAP_BITS = 2**28
+
+_NAMES = {
+    "TIMESTAMP WITH TIME ZONE": "TIMESTAMPTZ",
+    "JSON": "VARCHAR",
+    '"NULL"': "INTEGER",  # as Spark reads it
+}
+_UNITS = {"bytes": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "PiB": 2**50}
+
+
+def literal(text: object) -> str:
+    """Not a bound parameter, because binding one imports pandas."""
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def file_literal(path: Path) -> str:
+    """DuckDB reads a path as a pattern. No pattern matches a backslash, and then it takes the path as it is."""
+    text = str(path)
+    return literal(text if "\\" in text else glob.escape(text))
+
+
+def cause(error: Exception) -> str:
+    return str(error).partition("\n")[0].split("Error: ", 1)[-1]
+
+
+@contextmanager
+def running(scratch: Path, memory_limit: str) -> Iterator[Duck]:
+    settings: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "temp_directory": str(scratch / "spill"),
+        "memory_limit": memory_limit,
+    }
+    try:
+        connection = duckdb.connect(config=settings)
+    except duckdb.Error:
+        raise InputError(f"the memory limit must be a size such as 4GB, not {memory_limit!r}") from None
+    try:
+        with connection:
+            yield Duck(connection)
+    except duckdb.OutOfMemoryException as error:
+        raise InputError(f"{cause(error)}: raise the memory limit from {memory_limit}") from None
+    except (duckdb.IOException, duckdb.InvalidInputException, duckdb.ConversionException) as error:
+        raise InputError(cause(error)) from None
+
+
+class Duck(Engine):
+    instant = "TIMESTAMPTZ"
+    record = "row"
+    matches = "regexp_full_match({text}, '{pattern}')"
+    each = "list_transform({items}, lambda {item}: {result})"
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self._connection = connection
+        self._names = (f"t{number}" for number in count())
+        ((size, threads),) = self.fetch("SELECT current_setting('memory_limit'), current_setting('threads')")
+        amount, unit = size.split()
+        self._memory = float(amount) * _UNITS[unit]
+        self.fetch(f"SET threads = {max(1, min(threads, int(self._memory / BYTES_PER_THREAD)))}")
+        self.fetch("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'; SET enable_progress_bar = false")
+        self.fetch("SET enable_external_file_cache = false")
+
+    @staticmethod
+    def quote(name: str) -> str:
+        return '"' + name.replace('"', '""') + '"'
+
+    def fetch(self, query: str) -> list[tuple[Any, ...]]:
+        try:
+            return self._connection.execute(query).fetchall()
+        except RuntimeError as error:
+            if str(error) != "Query interrupted":
+                raise
+            self._connection.interrupt()
+            raise error.__cause__ or KeyboardInterrupt from None  # Ctrl-C, or Airflow's execution_timeout
+
+    def read(self, place: Place, label: str) -> Table:
+        parts = _partitions(Path(str(place)))
+        if not parts:
+            raise InputError(f"{label} is a folder with no Parquet files")
+        try:
+            scans = [self._scan(files, dict(partition), label) for partition, files in parts.items()]
+            scan = " UNION ALL BY NAME ".join(scans)
+            relation = self._connection.sql(scan)
+            types = map(_type, relation.types)
+            columns = [Column(*each, f"c{n}") for n, each in enumerate(zip(relation.columns, types, strict=True))]
+            view = next(self._names)
+            values = ", ".join(f"CAST({each.sql} AS {each.type.sql}) AS {each.sql}" for each in columns)
+            self.fetch(f"CREATE VIEW {view} AS SELECT {values} FROM ({scan}) t({', '.join(c.sql for c in columns)})")
+            return Table(view, columns, self.fetch(f"SELECT count(*) FROM {view}")[0][0], label)
+        except duckdb.Error as error:
+            raise InputError(f"cannot read {label} as Parquet; is it cut short? ({cause(error)})") from None
+
+    def _scan(self, files: Sequence[Path], partition: dict[str, str], label: str) -> str:
+        paths = f"[{', '.join(map(file_literal, files))}]"
+        self._check_schema(paths, label)
+        extra = "".join(
+            f", nullif({literal(value)}, '__HIVE_DEFAULT_PARTITION__') AS {self.quote(name)}"
+            for name, value in partition.items()
+        )
+        # DuckDB's own partition reading also takes columns from the folders above the one that was named.
+        return f"SELECT *{extra} FROM read_parquet({paths}, hive_partitioning = false, union_by_name = true)"
+
+    def _check_schema(self, paths: str, label: str) -> None:
+        """Refuse what DuckDB would silently round or rename."""
+        entries = iter(self.fetch(f"SELECT name, num_children, precision FROM parquet_schema({paths})"))
+
+        def walk(children: int | None) -> Iterator[str]:
+            for _ in range(children or 0):
+                name, below, precision = next(entries)
+                if (precision or 0) > 38:
+                    raise InputError(f"column {name!r} of {label} has {precision} digits, and the limit is 38")
+                list(walk(below))
+                yield name
+
+        for _, columns, _ in entries:
+            check_names(walk(columns), label)
+
+    def store(self, queries: Iterable[str]) -> str:
+        name = next(self._names)
+        for number, query in enumerate(queries):
+            self.fetch(f"INSERT INTO {name} {query}" if number else f"CREATE TABLE {name} AS {query}")
+        return name
+
+    def write_file(self, query: str, names: Sequence[str], order: Sequence[str], target: Place) -> None:
+        self.write_table(f"{query} ORDER BY {', '.join(order)}", names, target)
+
+    def write_table(self, query: str, names: Sequence[str], target: Place) -> None:
+        named = f"SELECT * FROM ({query}) t({', '.join(map(self.quote, names))})"
+        rows_per_group = min(122_880, max(2048, 4_000_000 // len(names)))  # a whole group is held in memory
+        self.fetch(f"COPY ({named}) TO {literal(target)} (FORMAT parquet, ROW_GROUP_SIZE {rows_per_group})")
+
+    def copy(self, table: Table, source: Place, target: Place) -> None:
+        if source.is_folder():
+            super().copy(table, source, target)
+        else:
+            shutil.copyfile(str(source), str(target))
+
+    def surely_unique(self, rows: str, key: Sequence[Column]) -> bool:
+        """Grouping by the key costs a quarter as much as the join. Most keys are sorted, or are dense integers."""
+        first = key[0]
+        if len(key) == 1 and first.type.kind == "exact" and not first.type.name.startswith("DECIMAL"):
+            ((low, high),) = self.fetch(f"SELECT min({first.sql}), max({first.sql}) FROM {rows}")
+            if low is not None and high - low < MOST_BITMAP_BITS and high < 2**63:
+                bitmap = f"bitstring_agg(CAST({first.sql} AS BIGINT), {low}, {high})"
+                return bool(self.fetch(f"SELECT bit_count({bitmap}) = count(*) FROM {rows}")[0][0])
+        value = first.sql if len(key) == 1 else f"row({', '.join(column.sql for column in key)})"
+        return self._never(rows, value, ">=")
+
+    def _never(self, rows: str, value: str, operator: str) -> bool:
+        """Whether no row's predecessor stands in this relation to it. It stops at the first that does."""
+        neighbours = f"SELECT {value} AS this, lag({value}) OVER () AS previous FROM {rows}"
+        return not self.fetch(f"SELECT 1 FROM ({neighbours}) WHERE previous {operator} this LIMIT 1")
+
+    def slices(self, old: Table, old_rows: str, new_rows: str, key: Column) -> list[str]:
+        """Ranges of the key, small enough to join in memory. In a sorted file, each reads only its own row groups."""
+        wanted = math.ceil(old.rows * self._row_bytes(old) / (self._memory / 3))
+        if wanted < 2 or key.type.kind not in ("exact", "text", "time", "other"):
+            return ["TRUE"]
+        if wanted > MOST_UNSORTED_SLICES and not all(self._never(each, key.sql, ">") for each in (old_rows, new_rows)):
+            return ["TRUE"]
+        sample = f"SELECT {key.sql} FROM {old_rows} USING SAMPLE {min(100, 2e7 * wanted / old.rows):f}% (system, 1)"
+        shares = [number / wanted for number in range(1, wanted)]
+        self.fetch(f"SET VARIABLE cuts = (SELECT quantile_disc({key.sql}, {shares}) FROM ({sample}))")
+        cuts = [f"getvariable('cuts')[{number}]" for number in range(1, wanted)]
+        if self.fetch(f"SELECT {cuts[0]} IS NULL")[0][0]:
+            return ["TRUE"]
+        between = [f"{key.sql} >= {low} AND {key.sql} < {high}" for low, high in pairwise(cuts)]
+        return [f"{key.sql} < {cuts[0]}", *between, f"{key.sql} >= {cuts[-1]}"]
+
+    def _row_bytes(self, table: Table) -> float:
+        """Roughly, in a hash table."""
+        sizes = (
+            "8"
+            if each.type.kind in ("exact", "float", "boolean", "time")
+            else f"16 + coalesce(avg(strlen(CAST({each.sql} AS STRING))), 0)"
+            for each in table.columns
+        )
+        ((_, *averages),) = self.fetch(f"SELECT count(*), {', '.join(sizes)} FROM (FROM {table.sql} LIMIT 2048)")
+        return 32 + float(sum(averages))
+
+
+def _partitions(root: Path) -> dict[tuple[tuple[str, str], ...], list[Path]]:
+    """The data files, by the name=value folders that they are in. Hidden names are skipped, as Spark skips them."""
+    if not root.is_dir():
+        return {(): [root]}
+    found = defaultdict(list)
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    for folder, folders, files in os.walk(root, onerror=fail, followlinks=True):
+        folders[:] = sorted(name for name in folders if "=" in name or not name.startswith(("_", ".")))
+        steps = (step.partition("=") for step in Path(folder).relative_to(root).parts if "=" in step)
+        partition = tuple((unquote(name), unquote(value)) for name, _, value in steps)
+        for name in sorted(files):
+            if not name.startswith(("_", ".")):
+                found[partition].append(Path(folder, name))
+    return found
+
+
+def _type(type: Any) -> Type:
+    if type.id in ("list", "struct", "map"):
+        return nested(type.id, [(name, _type(part)) for name, part in type.children], str(type))
+    return scalar(_NAMES.get(str(type), str(type)))

@@ -1,0 +1,38 @@
+"""The result in the format that was asked for."""
+
+from __future__ import annotations
+
+from .changes import Changes
+from .comparison import Comparison
+from .places import LocalPlace, Place
+from .workspace import Workspace
+
+_FORMULA = r"^[=+\-@\t\r]"
+_NUMBER = r"[-+]?[0-9]*[.]?[0-9]+([eE][-+]?[0-9]+)?"
+
+
+def write_result(work: Workspace, comparison: Comparison, target: Place, whole: bool = True) -> Changes:
+    if work.options.format == "parquet":
+        return comparison.write_changes(target, whole)
+    from .duck import literal
+
+    parquet = work.folder / "changes.parquet"
+    changes = comparison.write_changes(parquet, whole)
+    table = work.duck.read(LocalPlace(parquet.local_file(work.spare_file())), "the result")
+    values = []
+    for column in table.columns:
+        value, name = column.sql, column.name
+        if work.options.for_spreadsheet:
+            name = work.duck.fetch(f"SELECT {_inert(literal(name))}")[0][0]
+            value = _inert(value) if column.type.kind == "text" else value
+        values.append(f"{value} AS {work.duck.quote(name)}")
+    file = work.spare_file()
+    work.duck.fetch(f"COPY (SELECT {', '.join(values)} FROM {table.sql}) TO {literal(file)} (FORMAT csv, HEADER)")
+    target.take(file)
+    return changes
+
+
+def _inert(text: str) -> str:
+    """With an apostrophe before what a spreadsheet would run as a formula."""
+    risky = f"regexp_matches({text}, '{_FORMULA}') AND NOT regexp_full_match({text}, '{_NUMBER}')"
+    return f"CASE WHEN {risky} THEN '''' || {text} ELSE {text} END"

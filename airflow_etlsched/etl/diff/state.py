@@ -1,0 +1,144 @@
+"""The operator's state: a numbered folder for each run, which one rename commits.
+
+    0000000006/  commit.json  changes.parquet
+    0000000007/  commit.json  changes.parquet  snapshot.parquet
+    _work/0000000008-<random>/
+
+There are no locks to go stale. Of two runs that want the same number, one rename fails.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from uuid import uuid4
+
+import msgspec
+from msgspec.structs import replace
+
+from ...core.errors import InputError
+from .changes import Changes
+from .options import EngineChoice
+from .places import Place
+from .workspace import locate, plain_file_errors
+
+FORMAT = 1
+RECORD = "commit.json"
+SNAPSHOT = "snapshot.parquet"
+
+_COPYING_RENAME = re.compile(r"(s3[an]?|gs|wasbs?|oss|cosn?|swift)://")
+
+
+class Run(msgspec.Struct, frozen=True):
+    owner: str
+    run_id: str
+    map_index: int
+    moment: datetime
+    """The time that the run stands for, which no retry or clearing moves."""
+
+
+class Commit(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    run: Run
+    key: list[str]
+    extracted_at: datetime
+    changes: Changes
+    """With a bare file name as its path, so that the state can be moved."""
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+class State:
+    def __init__(self, path: str | os.PathLike[str], engine: EngineChoice) -> None:
+        if store := _COPYING_RENAME.match(os.fspath(path)):
+            raise InputError(f"the state needs a file system that renames a folder in one step; {store[0]} does not")
+        self._root = locate(path, engine)
+        self._work = self._root / "_work"
+
+    def __str__(self) -> str:
+        return str(self._root)
+
+    def numbers(self) -> list[int]:
+        return sorted(int(name) for name in self._root.names() if re.fullmatch("[0-9]{10}", name))
+
+    def head(self) -> int:
+        return max(self.numbers(), default=0)
+
+    def folder(self, number: int) -> Place:
+        return self._root / f"{number:010}"
+
+    def read(self, number: int) -> Commit:
+        record = self.folder(number) / RECORD
+        content = record.read()
+        try:
+            if (format := msgspec.json.decode(content, type=_Versioned).format) != FORMAT:
+                raise InputError(f"{record} has format {format}, and this release reads format {FORMAT}: upgrade it")
+            commit = msgspec.json.decode(content, type=Commit)
+        except msgspec.DecodeError as error:
+            raise InputError(f"{record} is damaged: {error}") from None
+        path = str(self.folder(number) / commit.changes.path)
+        return replace(commit, changes=replace(commit.changes, path=path, sequence=number))
+
+    def history(self, head: int) -> Iterator[Commit]:
+        """From `head` back to the oldest that is kept."""
+        return (self.read(number) for number in reversed(self.numbers()) if number <= head)
+
+    def workplace(self, number: int) -> Place:
+        return self._work / f"{number:010}-{uuid4().hex}"
+
+    def commit(self, draft: Place, commit: Commit, number: int) -> bool:
+        """False if another run took the number.
+
+        A free name is not enough, as it may have been taken and pruned. But the draft exists before the head is
+        checked, and pruning removes outrun drafts before it frees their names.
+        """
+        (draft / RECORD).write(msgspec.json.format(msgspec.json.encode(commit)))
+        return self.head() == number - 1 and draft.claim(self.folder(number))
+
+    def prune(self, before: datetime) -> None:
+        """Remove outrun drafts, every snapshot but the latest, and changes extracted before that time."""
+        *older, head = self.numbers()
+        for name in self._work.names():
+            if re.fullmatch("[0-9]{10}-[0-9a-f]{32}", name) and int(name[:10]) <= head:
+                self._discard(self._work / name)
+        stale = []
+        for number in reversed(older):
+            if not (snapshot := self.folder(number) / SNAPSHOT).exists():
+                break
+            stale.append(snapshot)
+        for snapshot in reversed(stale):  # oldest first, so that a kill leaves no gap for the search above to stop at
+            snapshot.remove()
+        for number in older:
+            if self.read(number).extracted_at >= before:
+                break
+            self._discard(self.folder(number))
+
+    def _discard(self, folder: Place) -> None:
+        """Out of sight in one step, so that nobody finds half of it."""
+        trash = self.workplace(0)
+        folder.claim(trash)
+        trash.remove()
+
+
+def changes_since(state: str | os.PathLike[str], sequence: int, *, engine: EngineChoice = "duckdb") -> list[Changes]:
+    """The operator's results after number `sequence`, oldest first. Pass 0 for all.
+
+    A target that stores the last number it applied, in the transaction that applies it, gets every change once.
+    """
+    with plain_file_errors():
+        kept = State(state, engine)
+        numbers = kept.numbers()
+        if not numbers:
+            raise InputError(f"{kept} holds no state")
+        if sequence > (head := numbers[-1]):
+            raise InputError(f"{kept} has no result {sequence}, only {head}: was it removed, or is it another state?")
+        if sequence + 1 < numbers[0]:
+            raise InputError(
+                f"result {sequence + 1} was pruned from {kept}: reload the target from "
+                f"{kept.folder(head) / SNAPSHOT}, and go on from {head}"
+            )
+        return [kept.read(number).changes for number in range(sequence + 1, head + 1)]

@@ -1,0 +1,69 @@
+"""Extracting only the rows with a recent timestamp."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta, timezone
+
+from ...core.errors import InputError
+from .columns import find, folded
+from .engine import Engine, Table
+from .values import converted, same
+
+
+@dataclass(frozen=True)
+class Watermark:
+    column: str
+    lookback: timedelta
+
+    def check(self, engine: Engine, extract: Table, untyped: bool) -> None:
+        column = find(extract, self.column)
+        if column.type.kind == "time":
+            return
+        if column.type.kind == "text" and untyped:
+            counts = f"count({column.sql}), count(try_cast({column.sql} AS {engine.instant}))"
+            ((values, times),) = engine.fetch(f"SELECT {counts} FROM {extract.sql}")
+            if times or not values:
+                return
+        raise InputError(f"watermark column {column.name!r} of {extract.label} does not hold dates or timestamps")
+
+    def since(self, engine: Engine, snapshot: Table, extracted_at: datetime) -> tuple[str, datetime] | None:
+        """Where to go on from. A row dated after the extraction is passed over, or it would hide all later changes."""
+        for column in snapshot.columns:
+            if folded(column.name) == folded(self.column) and column.type.kind in ("time", "text"):
+                moment = f"try_cast({column.sql} AS {engine.instant})"
+                past = f"{moment} BETWEEN {_literal(engine, _EARLIEST)} AND {_literal(engine, extracted_at)}"
+                ((latest,),) = engine.fetch(f"SELECT CAST(max({moment}) AS STRING) FROM {snapshot.sql} WHERE {past}")
+                if latest:
+                    mark = datetime.fromisoformat(latest[:19]).replace(tzinfo=timezone.utc)
+                    return column.name, mark - self.lookback
+        return None
+
+
+_EARLIEST = datetime(1900, 1, 1, tzinfo=timezone.utc)
+
+
+def _literal(engine: Engine, moment: datetime) -> str:
+    return f"CAST('{moment.isoformat()}' AS {engine.instant})"
+
+
+def fitted(engine: Engine, recent: Table, snapshot: Table) -> Table | None:
+    """The recent rows in the snapshot's types, or None if the columns really changed.
+
+    SQLite's types come from the values, so a few rows can seem to have other types than all of them.
+    """
+    types = {folded(column.name): column.type for column in snapshot.columns}
+    if types.keys() != {folded(column.name) for column in recent.columns}:
+        return None
+    columns, values = [], []
+    for column in recent.columns:
+        wanted = types[folded(column.name)]
+        value = converted(engine, column.sql, column.type, wanted)
+        if wanted != column.type:
+            numbers = column.type.kind == "exact" and wanted.kind in ("exact", "float")
+            fits = same(engine, column.sql, column.type, value, wanted) if numbers else f"{column.sql} IS NULL"
+            if engine.fetch(f"SELECT 1 FROM {recent.sql} WHERE NOT ({fits}) LIMIT 1"):
+                return None
+        columns.append(replace(column, type=wanted))
+        values.append(f"{value} AS {column.sql}")
+    return replace(recent, sql=f"(SELECT {', '.join(values)} FROM {recent.sql})", columns=columns)

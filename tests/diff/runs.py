@@ -1,0 +1,35 @@
+"""Runs of a made-up task. As a program, it is one that is killed after so many file operations."""
+
+import os
+import signal
+import sys
+from datetime import datetime, timedelta, timezone
+from itertools import count
+
+from airflow_etlsched.etl.diff.capture import Capture
+from airflow_etlsched.etl.diff.options import Options
+from airflow_etlsched.etl.diff.state import Run, State
+
+
+def run_on(day):
+    return Run("shop.capture", f"day {day}", -1, datetime(2027, 1, day, tzinfo=timezone.utc))
+
+
+def capture(source, state, day, engine="duckdb", progress=None, **more):
+    options = Options(key=("id",), engine=engine, progress=progress)
+    return Capture(source, State(state, engine), options, **more).run(run_on(day))
+
+
+if __name__ == "__main__":
+    source, state, allowed = sys.argv[1:]
+    done = count()
+
+    def die(event, arguments):
+        writes = event in ("os.mkdir", "os.rename", "os.remove", "os.rmdir") or (
+            event == "open" and arguments[1] == "w"
+        )
+        if writes and next(done) == int(allowed):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    sys.addaudithook(die)
+    capture(source, state, 2, keep_changes=timedelta(0))
