@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+from itertools import cycle
 
 import pytest
 from hypothesis import given, settings
@@ -29,6 +30,7 @@ AS_SAVED = {
     "semicolons": "sep=;\n" + CLEAN.replace(",", ";").replace("a;", "a,"),
     "tabs": CLEAN.replace(",", "\t").replace("a\t", "a,"),
     "spaces after commas": CLEAN.replace(",", ", ").replace("a,  ", "a, "),
+    "spaces after most commas": CLEAN.replace(",", ", ").replace("a,  ", "a, ").replace(', "', ',"'),
     "header in capitals": CLEAN.replace("id,", " ID ,"),
     "title": '"Orders,\nall",,\n\nid\nprinted today\n' + CLEAN,
     "empty rows": CLEAN.replace("\n8", "\n\n,,\n  \n,\n8") + "\n\n",
@@ -42,6 +44,11 @@ AS_SAVED = {
 @pytest.mark.parametrize("name", AS_SAVED)
 def test_a_file_as_people_save_it_reads_as_a_clean_one(compare, name):
     assert [row[:-1] for row in rows(compare(NOTHING, AS_SAVED[name]))] == ROWS
+
+
+def test_a_header_with_a_line_break_or_an_inch_mark(compare):
+    for header in ('id,"two\r\nlines"', 'id,5" nails'):
+        assert rows(compare(NOTHING, header + '\n1,a\n2,"b"\n')) == [("1", "a", "insert"), ("2", "b", "insert")]
 
 
 def test_another_encoding_must_be_named(compare):
@@ -79,12 +86,15 @@ def test_a_broken_file_is_refused_with_the_cause(compare, content, message):
 @given(
     values=st.lists(st.tuples(*[st.text('a ,;"\r\n\\#é', min_size=1, max_size=5)] * 2), min_size=1, max_size=4),
     separator=st.sampled_from(",;\t"),
-    ending=st.sampled_from(["", " \n"]),  # the second sends the file down the slow path
+    ends=st.lists(st.sampled_from(["\n", "\r\n", "\r", "\n \n"]), min_size=1, max_size=3),
 )
-def test_any_text_is_read_back_as_it_was_written(compare, values, separator, ending):
+def test_any_text_is_read_back_as_it_was_written(compare, values, separator, ends):
     written = [(str(number), *pair) for number, pair in enumerate(values)]
-    csv.writer(text := io.StringIO(), delimiter=separator).writerows([("id", "a", "b"), *written])
-    assert [row[:-1] for row in rows(compare(NOTHING, text.getvalue() + ending))] == written
+    content = ""
+    for row, end in zip([("id", "a", "b"), *written], cycle(ends)):
+        csv.writer(line := io.StringIO(), delimiter=separator).writerow(row)
+        content += line.getvalue().removesuffix("\r\n") + end
+    assert [row[:-1] for row in rows(compare(NOTHING, content))] == written
 
 
 def test_formulas_are_disarmed_only_for_a_spreadsheet(save, tmp_path):

@@ -191,7 +191,7 @@ def test_odd_names_and_paths_stay_text(save, engine, tmp_path):
     key = 'k"; DROP TABLE t0; --'
     names = [key, "a`b", "${env:HOME}", "a.b", "select", "c1", "k0", "change", "v", "é '\\", "*"]
     old = save({name: [1, 2] for name in names}, folder / "12:00?*.parquet")
-    new = save({name: [1, 2 if name == key else 3] for name in names}, folder / "_new\\1.parquet")
+    new = save({name: [1, 2 if name == key else 3] for name in names}, folder / "new\\1.parquet")
     save({key: [9]}, folder / "12:00 decoy.parquet")
     changes = diff(old, new, key=key, out=folder / "o'ut*.parquet", engine=engine)
     assert table(changes).to_pylist() == [dict.fromkeys(names, 3) | {key: 2, "_change": "update"}]

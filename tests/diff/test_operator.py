@@ -7,6 +7,7 @@ import sqlite3
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psycopg
 import pytest
@@ -47,11 +48,16 @@ def xcom(airflow, dag_id, run_id, task_id, key="return_value"):
     return airflow.api("GET", entry)["value"]
 
 
+def logs(airflow):
+    return "".join(path.read_text() for path in (airflow.home / "logs").rglob("*.log"))
+
+
 def test_databases_through_connections(airflow, postgres):
     address, file = postgres.url.replace("+psycopg2", ""), airflow.home / "till.db"
-    password = psycopg.conninfo.conninfo_to_dict(address)["password"]
+    server = urlsplit(address)
+    password = server.password
     shop = {"conn_type": "postgres", "host": "127.0.0.1", "login": "airflow", "password": password}
-    shop |= {"schema": "postgres", "port": int(psycopg.conninfo.conninfo_to_dict(address)["port"])}
+    shop |= {"schema": "postgres", "port": server.port}
     airflow.api("POST", "/api/v2/connections", {"connection_id": "shop", **shop})
     airflow.api("POST", "/api/v2/connections", {"connection_id": "till", "conn_type": "sqlite", "host": str(file)})
     databases = partial(psycopg.connect, address), partial(sqlite3.connect, file)
@@ -74,11 +80,10 @@ def test_databases_through_connections(airflow, postgres):
     assert play(airflow, "databases", "empty")["postgres"] == "failed"
     assert play(airflow, "databases", "allowed", conf={"max_shrink": "100%"})["load"] == "success"
     assert kinds(*changes_since(airflow.home / "state" / "postgres", 2)) == {1: "delete"}
-    logs = "".join(path.read_text() for path in (airflow.home / "logs").rglob("*.log"))
-    assert "looks empty" in logs and password not in logs
+    assert "looks empty" in logs(airflow) and password not in logs(airflow)
 
 
-def test_a_kill_a_cleared_run_and_a_run_for_a_past_date(airflow):
+def test_a_kill_a_cleared_run_a_past_date_and_a_lost_state(airflow):
     (airflow.home / "a.csv").write_text("id\nearly\n")
     assert play(airflow, "files", "one", conf={"kill": True}) == {"killed": "success"}
     first = xcom(airflow, "files", "one", "killed")
@@ -90,6 +95,10 @@ def test_a_kill_a_cleared_run_and_a_run_for_a_past_date(airflow):
     assert xcom(airflow, "files", "one", "killed") == first
     assert play(airflow, "files", "past", logical_date="2020-01-01T00:00:00Z") == {"killed": "skipped"}
     assert list(map(kinds, changes_since(airflow.home / "state" / "a", 0))) == [{"early": "insert"}, {"late": "insert"}]
+
+    shutil.rmtree(airflow.home / "state" / "a")
+    assert play(airflow, "files", "lost") == {"killed": "failed"}
+    assert "name a new folder" in logs(airflow)
 
 
 def test_a_mapped_task(airflow):

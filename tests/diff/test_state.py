@@ -165,5 +165,5 @@ def test_everything_goes_through_the_hadoop_file_api(spark, save, tmp_path):
     state = State(f"{lake}/state", spark)
     (late := state.workplace(2)).make_folder()
     assert not late.claim(state.folder(2)) and late.exists()
-    assert spark.conf.get("spark.sql.session.timeZone") == "Asia/Tokyo"
+    assert spark.getActiveSession().conf.get("spark.sql.session.timeZone") == "Asia/Tokyo"
     assert spark.sparkContext.uiWebUrl is None and spark.conf.get("spark.driver.bindAddress") == "127.0.0.1"

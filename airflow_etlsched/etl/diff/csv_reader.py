@@ -10,6 +10,7 @@ import re
 import shutil
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -51,24 +52,30 @@ def csv_to_parquet(work: Workspace, path: Path, label: str, target: Path) -> Non
     header = _header(path, work.options.key, label)
     names = [name.strip() or f"column{number}" for number, name in enumerate(header.names, 1)]
     check_names(names, label)
-    body, skip = path, 1
-    if header.last_line > 1:  # DuckDB would count a title's lines differently
-        body, skip = work.spare_file(), 0
-        with (
-            path.open(encoding="latin-1", newline="") as source,
-            body.open("w", encoding="latin-1", newline="") as copy,
-        ):
-            list(islice(source, header.last_line))
-            shutil.copyfileobj(source, copy)
+    # DuckDB is quick, but wants one kind of line end and no short lines, and often cannot say where it failed.
+    if len(header.separator) == 1:
+        with suppress(duckdb.InvalidInputException):
+            body = _from_line(path, header.last_line, work.spare_file()) if header.last_line > 1 else path
+            _convert(work, scan(body, len(names), header.separator, header.line_end, skip=1), header, names, target)
+            return
+    tidy_csv(path, header.last_line, header.separator, len(names), label, tidy := work.spare_file())
     try:
-        _convert(work, scan(body, len(names), header.separator, header.line_end, skip), header, names, target)
-    except duckdb.InvalidInputException:
-        # DuckDB is quick but wants one kind of line end and no short lines, and often cannot say where it failed.
-        tidy_csv(path, header.last_line, header.separator, len(names), label, tidy := work.spare_file())
-        try:
-            _convert(work, scan(tidy, len(names)), header, names, target)
-        except duckdb.InvalidInputException as error:
-            raise InputError(f"cannot read {label}: {cause(error)}") from None
+        _convert(work, scan(tidy, len(names)), header, names, target)
+    except duckdb.InvalidInputException as error:
+        raise InputError(f"cannot read {label}: {cause(error)}") from None
+
+
+def _from_line(path: Path, number: int, target: Path) -> Path:
+    """With a plain first line in place of those up to that one, which DuckDB would count differently."""
+    with path.open(encoding="latin-1", newline="") as source, target.open("w", encoding="latin-1", newline="") as copy:
+        *_, last = islice(source, number)
+        copy.write("header" + _line_end(last))
+        shutil.copyfileobj(source, copy)
+    return target
+
+
+def _line_end(line: str) -> str:
+    return line[len(line.rstrip("\r\n")) :] or "\n"
 
 
 def _convert(work: Workspace, rows: str, header: Header, names: list[str], target: Path) -> None:
@@ -127,9 +134,8 @@ def _first_rows(start: str, separator: str) -> Iterator[Header]:
     reader = csv.reader(lines, delimiter=separator)
     for names in reader:
         line = lines[reader.line_num - 1]
-        end = line[len(line.rstrip("\r\n")) :] or "\n"
         if names[1:] and all(re.match(" [^ ]", name) for name in names[1:]):  # typed with a space after each separator
             unquoted = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            yield Header(unquoted, separator + " ", reader.line_num, end)
+            yield Header(unquoted, separator + " ", reader.line_num, _line_end(line))
         elif any(name.strip() for name in names):
-            yield Header(names, separator, reader.line_num, end)
+            yield Header(names, separator, reader.line_num, _line_end(line))

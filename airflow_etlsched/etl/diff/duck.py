@@ -18,7 +18,7 @@ import duckdb
 
 from ...core.errors import InputError
 from .columns import check_names
-from .engine import Column, Engine, Table
+from .engine import Column, Engine, Table, unreadable
 from .places import Place
 from .types import Type, nested, scalar
 
@@ -114,7 +114,7 @@ class Duck(Engine):
             self.fetch(f"CREATE VIEW {view} AS SELECT {values} FROM ({scan}) t({', '.join(c.sql for c in columns)})")
             return Table(view, columns, self.fetch(f"SELECT count(*) FROM {view}")[0][0], label)
         except duckdb.Error as error:
-            raise InputError(f"cannot read {label} as Parquet; is it cut short? ({cause(error)})") from None
+            raise unreadable(label, cause(error)) from None
 
     def _scan(self, files: Sequence[Path], partition: dict[str, str], label: str) -> str:
         paths = f"[{', '.join(map(file_literal, files))}]"

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from ...core.errors import InputError
 from .places import Place
 from .types import Type
 
@@ -26,6 +27,10 @@ class Table:
     rows: int
     label: str
     """What messages call it."""
+
+
+def unreadable(label: str, cause: str) -> InputError:
+    return InputError(f"{label} is cut short, or is not Parquet that this engine can read: {cause}")
 
 
 class Engine(ABC):

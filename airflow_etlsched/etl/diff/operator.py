@@ -92,6 +92,7 @@ class SnapshotDiffOperator(BaseOperator, SkipMixin):
         watermark = Watermark(self.watermark, self.lookback) if self.watermark else None
         with plain_file_errors():
             state = State(self.state, self.engine)
+            self._check_not_lost(state, context["ti"])
             changes = Capture(self._source(), state, options, watermark, self.keep_changes).run(self._run(context))
             if changes is None:
                 raise AirflowSkipException("A later run has taken its snapshot already, so this one has nothing to add")
@@ -114,6 +115,19 @@ class SnapshotDiffOperator(BaseOperator, SkipMixin):
         if self.conn_id and not self.path:
             return Database(self.conn_id, table=self.table, sql=self.sql)
         raise InputError("the source must be either a path, or a conn_id with a table or sql")
+
+    def _check_not_lost(self, state: State, instance: Any) -> None:
+        """Going on from a missing or outdated snapshot would silently lose changes."""
+        if instance.map_index != -1 or getattr(instance, "loop", None):  # these have no one predecessor
+            return
+        earlier = instance.xcom_pull(task_ids=self.task_id, map_indexes=-1, include_prior_dates=True)
+        if not (isinstance(earlier, dict) and str(earlier.get("path")).startswith(f"{state}/")):
+            return
+        if earlier["sequence"] > state.head():
+            raise InputError(
+                f"an earlier run left result {earlier['sequence']} in {state}, and it is not there: the state must be "
+                "on storage that lasts and that all workers share. To start over, name a new folder"
+            )
 
     def _run(self, context: Context) -> Run:
         run, instance = context["dag_run"], context["ti"]

@@ -20,6 +20,8 @@ _TIMES = {1082: "DATE", 1114: "TIMESTAMP", 1184: "TIMESTAMPTZ"}
 
 
 def copy_to_parquet(work: Workspace, connection: Any, query: str, label: str, target: Path) -> None:
+    if connection.autocommit:  # the settings last for one transaction
+        connection.autocommit = False
     cursor = connection.cursor()
     cursor.execute(f"SET TRANSACTION READ ONLY; {_SETTINGS}")
     cursor.execute(f"SELECT * FROM ({query}) q LIMIT 0")

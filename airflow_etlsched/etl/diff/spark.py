@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
-from typing import Any
+from typing import Any, cast
 
 from py4j.protocol import Py4JJavaError
 from pyspark import SparkConf, SparkContext
@@ -16,7 +15,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from ...core.errors import InputError
 from .columns import check_names
-from .engine import Column, Engine, Table
+from .engine import Column, Engine, Table, unreadable
 from .options import EngineChoice
 from .places import LocalPlace, Place
 from .types import Type, nested, scalar
@@ -105,8 +104,15 @@ class Spark(Engine):
                 self._session.conf.set(name, value)
         self._names = (f"t{number}" for number in count())
         self._stored: list[DataFrame] = []
+        self._sessions = cast(Any, owner._jvm).org.apache.spark.sql.classic.SparkSession
+        self._active = self._sessions.getActiveSession()
+        self._sessions.setActiveSession(self._session._jsparkSession)  # some settings are read from the active one
 
     def release(self) -> None:
+        if self._active.isDefined():
+            self._sessions.setActiveSession(self._active.get())
+        else:
+            self._sessions.clearActiveSession()
         for frame in self._stored:
             frame.unpersist()
 
@@ -118,12 +124,13 @@ class Spark(Engine):
         return [tuple(row) for row in self._session.sql(query).collect()]
 
     def read(self, place: Place, label: str) -> Table:
-        pattern = re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", _uri(place))
+        if str(place).rpartition("/")[2].startswith(("_", ".")) and not place.is_folder():
+            raise InputError(f"Spark passes over files whose names begin with _ or a dot: rename {label}")
         try:
-            frame = self._session.read.option("mergeSchema", "true").parquet(pattern)
+            frame = self._session.read.options(mergeSchema=True, __globPaths__=False).parquet(_uri(place))
             rows = frame.count()
         except (PySparkException, Py4JJavaError) as error:
-            raise InputError(f"cannot read {label} as Parquet; is it cut short? ({_cause(error)})") from None
+            raise unreadable(label, _cause(error)) from None
         fields = json.loads(frame._jdf.schema().json())["fields"]  # PySpark's own schema lacks the newest types
         check_names((field["name"] for field in fields), label)
         columns = [Column(field["name"], _type(field["type"]), f"c{n}") for n, field in enumerate(fields)]
