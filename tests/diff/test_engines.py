@@ -162,7 +162,7 @@ def test_csv_stays_text_however_late_the_odd_value_comes(save, engine, tmp_path)
         ([1, 2], [2, 2, 1], r"1.parquet has duplicate keys \('id'\), such as \('2'\) in 2 rows"),
         ([1, 2, 2], [1, 2], r"0.parquet has duplicate keys .* \('2'\) in 2 rows"),
         ([1, 3, 3], [1, 2], r"0.parquet has duplicate keys .* \('3'\) in 2 rows"),
-        ([1, 2], [1, None], r"1.parquet has a NULL .* in 1 of its rows, such as those that begin \(NULL, 'x'\)"),
+        ([1, 2], [1, None], r"1.parquet has a NULL .* in 1 of its rows, such as \(NULL\) in row 2"),
         ([1, None], [1, 2], "0.parquet has a NULL"),
         ([1], [], "looks empty: it has 0 rows where there were 1"),
         (range(100), range(89), "looks cut short: it has 89 rows where there were 100.* --max-shrink 11%"),

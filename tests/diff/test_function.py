@@ -52,8 +52,11 @@ def test_a_table_too_big_for_one_join_is_compared_in_parts(compare, shuffled, sp
     assert kinds(compare(*tables, memory_limit="150MB", progress=steps.append)) == expected(old, new)
     assert "Comparing part 2 of 2" in steps
     tables[0]["id"][1000] = None  # which falls in no part
-    with pytest.raises(InputError, match="NULL or empty key"):
+    with pytest.raises(InputError, match=r"\(NULL\) in row 1,001"):
         compare(*tables, memory_limit="150MB")
+    no_keys = tables[1] | {"id": pa.nulls(len(new), pa.array(sides[1]).type)}
+    with pytest.raises(InputError, match="NULL or empty key"):
+        compare(no_keys, tables[1], memory_limit="150MB")
 
 
 @pytest.mark.parametrize("keys", [["a", "b", "b"], ["b", "a", "b"], [-(2**63), 2**63 - 1, 2**63 - 1], [-5, 0, -5]])

@@ -134,19 +134,18 @@ class Comparison:
 
     def _check_key(self, rows: str, label: str) -> None:
         names = ", ".join(repr(column.name) for column in self._key)
+        texts = ", ".join(f"substr(CAST({column.sql} AS STRING), 1, {EXAMPLE_LENGTH})" for column in self._key)
         missing = " OR ".join(f"{column.sql} IS NULL" for column in self._key)
         ((count,),) = self._engine.fetch(f"SELECT count(*) FROM {rows} WHERE {missing}")
-        if count:
-            others = [column.sql for column in (self._new if rows == self._new_rows else self._old).columns[:4]]
-            found = self._engine.fetch(f"SELECT {_texts(others)} FROM {rows} WHERE {missing} LIMIT {EXAMPLES}")
-            raise InputError(
-                f"{label} has a NULL or empty key ({names}) in {count:,} of its rows, such as those that begin "
-                + ", ".join(map(_shown, found))
-            )
+        if count:  # the examples show no other column, since any may hold secrets
+            numbered = self._engine.numbered.format(rows=rows)
+            found = self._engine.fetch(f"SELECT {texts}, place FROM {numbered} WHERE {missing} LIMIT {EXAMPLES}")
+            examples = ", ".join(f"{_shown(row[:-1])} in row {row[-1]:,}" for row in found)
+            raise InputError(f"{label} has a NULL or empty key ({names}) in {count:,} of its rows, such as {examples}")
         if self._engine.surely_unique(rows, self._key):
             return
         if found := self._engine.fetch(
-            f"SELECT {_texts([column.sql for column in self._key])}, count(*) FROM {rows} "
+            f"SELECT {texts}, count(*) FROM {rows} "
             f"GROUP BY {self._key_list} HAVING count(*) > 1 ORDER BY {self._key_list} LIMIT {EXAMPLES}"
         ):
             examples = ", ".join(f"{_shown(row[:-1])} in {row[-1]:,} rows" for row in found)
@@ -170,10 +169,6 @@ def _any(conditions: list[str]) -> str:
     """Balanced, because parsers limit an expression's depth and tables can have thousands of columns."""
     half = len(conditions) // 2
     return f"({_any(conditions[:half])} OR {_any(conditions[half:])})" if half else conditions[0]
-
-
-def _texts(columns: list[str]) -> str:
-    return ", ".join(f"substr(CAST({column} AS STRING), 1, {EXAMPLE_LENGTH})" for column in columns)
 
 
 def _shown(values: tuple[str | None, ...]) -> str:

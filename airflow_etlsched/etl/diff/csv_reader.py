@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -47,20 +48,21 @@ def scan(path: Path, columns: int, separator: str = ",", line_end: str = "\n", s
     )
 
 
-def csv_to_parquet(work: Workspace, path: Path, label: str, target: Path) -> None:
+def csv_to_parquet(work: Workspace, path: Path, label: str, target: Path, compressed: bool) -> None:
     path = _as_utf8(work, path, label)
     header = _header(path, work.options.key, label)
     names = [name.strip() or f"column{number}" for number, name in enumerate(header.names, 1)]
     check_names(names, label)
+    convert = partial(_convert, work, header, names, target, compressed)
     # DuckDB is quick, but wants one kind of line end and no short lines, and often cannot say where it failed.
     if len(header.separator) == 1:
         with suppress(duckdb.InvalidInputException):
             body = _from_line(path, header.last_line, work.spare_file()) if header.last_line > 1 else path
-            _convert(work, scan(body, len(names), header.separator, header.line_end, skip=1), header, names, target)
+            convert(scan(body, len(names), header.separator, header.line_end, skip=1))
             return
     tidy_csv(path, header.last_line, header.separator, len(names), label, tidy := work.spare_file())
     try:
-        _convert(work, scan(tidy, len(names)), header, names, target)
+        convert(scan(tidy, len(names)))
     except duckdb.InvalidInputException as error:
         raise InputError(f"cannot read {label}: {cause(error)}") from None
 
@@ -78,7 +80,7 @@ def _line_end(line: str) -> str:
     return line[len(line.rstrip("\r\n")) :] or "\n"
 
 
-def _convert(work: Workspace, rows: str, header: Header, names: list[str], target: Path) -> None:
+def _convert(work: Workspace, header: Header, names: list[str], target: Path, compressed: bool, rows: str) -> None:
     filled = [f"coalesce(trim(c{number}), '') <> ''" for number in range(len(names))]
     unnamed = [number for number, name in enumerate(header.names) if not name.strip()]
     unused = set()
@@ -89,7 +91,7 @@ def _convert(work: Workspace, rows: str, header: Header, names: list[str], targe
     whole_row = f"concat({', '.join(f'c{number}' for number in kept)})"
     not_blank = f"CASE WHEN c{kept[0]} > '!' THEN TRUE ELSE trim({whole_row}) <> '' END"  # the first test is quicker
     query = f"SELECT {', '.join(f'c{number}' for number in kept)} FROM {rows} WHERE {not_blank}"
-    work.duck.write_table(query, [names[number] for number in kept], LocalPlace(target))
+    work.duck.write_table(query, [names[number] for number in kept], LocalPlace(target), compressed)
 
 
 def _as_utf8(work: Workspace, path: Path, label: str) -> Path:

@@ -24,6 +24,8 @@ from .types import Type, nested, scalar
 
 BYTES_PER_THREAD = 300e6  # each has its own buffers, and too many of those exhaust the limit
 MOST_UNSORTED_SLICES = 3  # each reads all of an unsorted file; past this, spilling to disk is cheaper
+SLICE_SHARE = 0.4  # of the memory limit, for one hash table
+SAMPLES_PER_SLICE = 5000
 MOST_BITMAP_BITS = 2**28
 
 _NAMES = {
@@ -73,6 +75,7 @@ def running(scratch: Path, memory_limit: str) -> Iterator[Duck]:
 class Duck(Engine):
     instant = "TIMESTAMPTZ"
     record = "row"
+    numbered = "(SELECT *, row_number() OVER () AS place FROM {rows})"
     matches = "regexp_full_match({text}, '{pattern}')"
     each = "list_transform({items}, lambda {item}: {result})"
 
@@ -150,10 +153,11 @@ class Duck(Engine):
     def write_file(self, query: str, names: Sequence[str], order: Sequence[str], target: Place) -> None:
         self.write_table(f"{query} ORDER BY {', '.join(order)}", names, target)
 
-    def write_table(self, query: str, names: Sequence[str], target: Place) -> None:
+    def write_table(self, query: str, names: Sequence[str], target: Place, compressed: bool = True) -> None:
         named = f"SELECT * FROM ({query}) t({', '.join(map(self.quote, names))})"
         rows_per_group = min(122_880, max(2048, 4_000_000 // len(names)))  # a whole group is held in memory
-        self.fetch(f"COPY ({named}) TO {literal(target)} (FORMAT parquet, ROW_GROUP_SIZE {rows_per_group})")
+        packing = "" if compressed else ", COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 2048"
+        self.fetch(f"COPY ({named}) TO {literal(target)} (FORMAT parquet, ROW_GROUP_SIZE {rows_per_group} {packing})")
 
     def copy(self, table: Table, source: Place, target: Place) -> None:
         if source.is_folder():
@@ -162,7 +166,7 @@ class Duck(Engine):
             shutil.copyfile(str(source), str(target))
 
     def surely_unique(self, rows: str, key: Sequence[Column]) -> bool:
-        """Grouping by the key costs a quarter as much as the join. Most keys are sorted, or are dense integers."""
+        """Grouping by the key can cost half as much as the join. Most keys are dense integers, or are sorted."""
         first = key[0]
         if len(key) == 1 and first.type.kind == "exact" and not first.type.name.startswith("DECIMAL"):
             ((low, high),) = self.fetch(f"SELECT min({first.sql}), max({first.sql}) FROM {rows}")
@@ -170,7 +174,8 @@ class Duck(Engine):
                 bitmap = f"bitstring_agg(CAST({first.sql} AS BIGINT), {low}, {high})"
                 return bool(self.fetch(f"SELECT bit_count({bitmap}) = count(*) FROM {rows}")[0][0])
         value = first.sql if len(key) == 1 else f"row({', '.join(column.sql for column in key)})"
-        return self._never(rows, value, ">=")
+        hashes = f"(SELECT hash({value}) AS h FROM {rows} ORDER BY h)"  # a collision only costs the exact check
+        return self._never(rows, value, ">=") or self._never(hashes, "h", ">=")
 
     def _never(self, rows: str, value: str, operator: str) -> bool:
         """Whether no row's predecessor stands in this relation to it. It stops at the first that does."""
@@ -179,28 +184,28 @@ class Duck(Engine):
 
     def slices(self, old: Table, old_rows: str, new_rows: str, key: Column) -> list[str]:
         """Ranges of the key, small enough to join in memory. In a sorted file, each reads only its own row groups."""
-        wanted = math.ceil(old.rows * self._row_bytes(old) / (self._memory / 3))
+        wanted = math.ceil(old.rows * self._row_bytes(old) / (SLICE_SHARE * self._memory))
         if wanted < 2 or key.type.kind not in ("exact", "text", "time", "other"):
             return ["TRUE"]
         if wanted > MOST_UNSORTED_SLICES and not all(self._never(each, key.sql, ">") for each in (old_rows, new_rows)):
             return ["TRUE"]
-        sample = f"SELECT {key.sql} FROM {old_rows} USING SAMPLE {min(100, 2e7 * wanted / old.rows):f}% (system, 1)"
+        percent = min(100, 100 * SAMPLES_PER_SLICE * wanted / old.rows)
+        sample = f"SELECT {key.sql} FROM {old_rows} USING SAMPLE {percent:f}% (bernoulli, 1)"
         shares = [number / wanted for number in range(1, wanted)]
         self.fetch(f"SET VARIABLE cuts = (SELECT quantile_disc({key.sql}, {shares}) FROM ({sample}))")
         cuts = [f"getvariable('cuts')[{number}]" for number in range(1, wanted)]
-        if self.fetch(f"SELECT {cuts[0]} IS NULL")[0][0]:
+        if self.fetch(f"SELECT {cuts[0]} IS NULL")[0][0]:  # the old keys are NULL, and no part would hold any row
             return ["TRUE"]
         between = [f"{key.sql} >= {low} AND {key.sql} < {high}" for low, high in pairwise(cuts)]
         return [f"{key.sql} < {cuts[0]}", *between, f"{key.sql} >= {cuts[-1]}"]
 
     def _row_bytes(self, table: Table) -> float:
-        """Roughly, in a hash table."""
-        sizes = (
-            "8"
-            if each.type.kind in ("exact", "float", "boolean", "time")
-            else f"16 + coalesce(avg(strlen(CAST({each.sql} AS STRING))), 0)"
-            for each in table.columns
-        )
+        """Roughly, in a hash table. Text of up to 12 bytes fits in its 16-byte handle."""
+        sizes = []
+        for column in table.columns:
+            length = f"strlen(CAST({column.sql} AS STRING))"
+            fixed = column.type.kind in ("exact", "float", "boolean", "time")
+            sizes.append("8" if fixed else f"16 + avg(if({length} > 12, {length}, 0))")
         ((_, *averages),) = self.fetch(f"SELECT count(*), {', '.join(sizes)} FROM (FROM {table.sql} LIMIT 2048)")
         return 32 + float(sum(averages))
 

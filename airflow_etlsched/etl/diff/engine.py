@@ -39,6 +39,7 @@ class Engine(ABC):
     # Where the two dialects differ.
     instant: ClassVar[str]
     record: ClassVar[str]
+    numbered: ClassVar[str]
     matches: ClassVar[str]
     each: ClassVar[str]
 

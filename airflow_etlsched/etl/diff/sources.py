@@ -50,7 +50,7 @@ def extract(
             return Extract(work.engine.read(keep_at, label), untyped=False)
         from .csv_reader import csv_to_parquet
 
-        csv_to_parquet(work, place.local_file(work.spare_file()), label, file)
+        csv_to_parquet(work, place.local_file(work.spare_file()), label, file, compressed=keep_at is not None)
         untyped = True
     place = keep_at or work.folder / f"{uuid4().hex}.parquet"
     place.take(file)

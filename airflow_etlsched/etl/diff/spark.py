@@ -93,6 +93,10 @@ def _cause(error: Exception) -> str:
 class Spark(Engine):
     instant = "TIMESTAMP"
     record = "struct"
+    numbered = (
+        "(SELECT *, row_number() OVER (ORDER BY seen) AS place "
+        "FROM (SELECT *, monotonically_increasing_id() AS seen FROM {rows}))"
+    )
     matches = r"{text} RLIKE '^(?:{pattern})\\z'"
     each = "transform({items}, {item} -> {result})"
 
