@@ -82,6 +82,13 @@ def test_a_broken_file_is_refused_with_the_cause(compare, content, message):
         compare(NOTHING, content)
 
 
+def test_a_long_row_is_read_or_refused_but_never_dropped(compare):
+    lines = "x,y\n" * 2_000_000
+    assert rows(compare(NOTHING, f'id,v\n1,"{lines}"\n')) == [("1", lines, "insert")]
+    with pytest.raises(InputError, match="line 2: the row is over 16 MiB"):
+        compare(NOTHING, "id,v\n1," + "x" * 40_000_000 + "\n")
+
+
 @settings(max_examples=40)
 @given(
     values=st.lists(st.tuples(*[st.text('a ,;"\r\n\\#é', min_size=1, max_size=5)] * 2), min_size=1, max_size=4),

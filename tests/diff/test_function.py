@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from airflow_etlsched.cli.main import main
 from airflow_etlsched.core.errors import InputError
+from airflow_etlsched.etl.diff.duck import running
 
 from .helpers import kinds, rows
 
@@ -148,6 +149,17 @@ def test_missing_packages(files, without, options, status, message):
     process = command(*USUAL, *options, without=without)
     assert message in process.communicate()[1]
     assert process.returncode == status
+
+
+def test_a_timeout_stops_a_running_query_and_is_not_disguised(tmp_path):
+    def time_out(*_):
+        raise TimeoutError
+
+    previous = signal.signal(signal.SIGALRM, time_out)
+    with running(tmp_path, "1GB") as duck, pytest.raises(TimeoutError):
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        duck.fetch("SELECT max(hash(range)) FROM range(100000000000)")
+    signal.signal(signal.SIGALRM, previous)
 
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])

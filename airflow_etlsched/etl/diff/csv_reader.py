@@ -38,13 +38,20 @@ class Header:
     line_end: str
 
 
-def scan(path: Path, columns: int, separator: str = ",", line_end: str = "\n", skip: int = 0) -> str:
-    """Nothing is guessed. An empty field is NULL, and "" is the empty string."""
+def scan(path: Path, columns: int, header: Header | None = None) -> str:
+    """Nothing is guessed. An empty field is NULL, and "" is the empty string.
+
+    A file with no header must be known to be well formed. It gets the serial reader, which copes with long values but
+    overlooks a last quote that is not closed.
+    """
+    layout = "new_line = '\\n', parallel = false"
+    if header:
+        layout = f"new_line = {header.line_end!r}, delim = {literal(header.separator)}, skip = 1"
     types = ", ".join(f"c{number}: 'VARCHAR'" for number in range(columns))
     return (
-        f"read_csv({file_literal(path)}, columns = {{{types}}}, delim = {literal(separator)}, new_line = {line_end!r}, "
-        f"skip = {skip}, quote = '\"', escape = '\"', header = false, auto_detect = false, allow_quoted_nulls = false, "
-        f"hive_partitioning = false, compression = 'none', max_line_size = {ROW_BYTES}, buffer_size = {2 * ROW_BYTES})"
+        f"read_csv({file_literal(path)}, columns = {{{types}}}, {layout}, quote = '\"', escape = '\"', header = false, "
+        "auto_detect = false, allow_quoted_nulls = false, hive_partitioning = false, compression = 'none', "
+        f"max_line_size = {ROW_BYTES}, buffer_size = {2 * ROW_BYTES})"
     )
 
 
@@ -55,16 +62,27 @@ def csv_to_parquet(work: Workspace, path: Path, label: str, target: Path, compre
     check_names(names, label)
     convert = partial(_convert, work, header, names, target, compressed)
     # DuckDB is quick, but wants one kind of line end and no short lines, and often cannot say where it failed.
-    if len(header.separator) == 1:
-        with suppress(duckdb.InvalidInputException):
+    if len(header.separator) == 1 and not _has_long_line(path):
+        with suppress(duckdb.InvalidInputException, duckdb.NotImplementedException):
             body = _from_line(path, header.last_line, work.spare_file()) if header.last_line > 1 else path
-            convert(scan(body, len(names), header.separator, header.line_end, skip=1))
+            convert(scan(body, len(names), header))
             return
     tidy_csv(path, header.last_line, header.separator, len(names), label, tidy := work.spare_file())
     try:
         convert(scan(tidy, len(names)))
     except duckdb.InvalidInputException as error:
         raise InputError(f"cannot read {label}: {cause(error)}") from None
+
+
+def _has_long_line(path: Path) -> bool:
+    """DuckDB's parallel reader silently drops a last line that is over its limit. No such line fits between probes."""
+    step = ROW_BYTES // 2
+    with path.open("rb") as file:
+        for offset in range(0, path.stat().st_size, step):
+            file.seek(offset)
+            if len(file.readline(step)) == step:
+                return True
+    return False
 
 
 def _from_line(path: Path, number: int, target: Path) -> Path:

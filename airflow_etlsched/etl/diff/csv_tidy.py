@@ -47,6 +47,8 @@ def _rows(source: TextIO, skip: int, separator: str, label: str) -> Iterator[tup
     unclosed = re.compile(f'"{_INSIDE_QUOTES}')
     lines = islice(enumerate(source, 1), skip, None)
     for number, row in lines:
+        if len(row) > ROW_BYTES:
+            raise InputError(f"{label}, line {number:,}: the row is over {ROW_BYTES >> 20} MiB")
         text, at, fields = row.rstrip("\r\n"), 0, []
         while True:
             if found := field.match(text, at):

@@ -8,6 +8,7 @@ import os
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from itertools import count, pairwise
 from pathlib import Path
@@ -64,8 +65,8 @@ def running(scratch: Path, memory_limit: str) -> Iterator[Duck]:
     except duckdb.Error:
         raise InputError(f"the memory limit must be a size such as 4GB, not {memory_limit!r}") from None
     try:
-        with connection:
-            yield Duck(connection)
+        with connection, ThreadPoolExecutor(1) as thread:
+            yield Duck(connection, thread)
     except duckdb.OutOfMemoryException as error:
         raise InputError(f"{cause(error)}: raise the memory limit from {memory_limit}") from None
     except (duckdb.IOException, duckdb.InvalidInputException, duckdb.ConversionException) as error:
@@ -79,8 +80,8 @@ class Duck(Engine):
     matches = "regexp_full_match({text}, '{pattern}')"
     each = "list_transform({items}, lambda {item}: {result})"
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
-        self._connection = connection
+    def __init__(self, connection: duckdb.DuckDBPyConnection, thread: ThreadPoolExecutor) -> None:
+        self._connection, self._thread = connection, thread
         self._names = (f"t{number}" for number in count())
         ((size, threads),) = self.fetch("SELECT current_setting('memory_limit'), current_setting('threads')")
         amount, unit = size.split()
@@ -94,13 +95,14 @@ class Duck(Engine):
         return '"' + name.replace('"', '""') + '"'
 
     def fetch(self, query: str) -> list[tuple[Any, ...]]:
+        # In another thread, or DuckDB turns what a signal raises, such as Airflow's timeout, into a RuntimeError.
+        work = self._thread.submit(lambda: self._connection.execute(query).fetchall())
         try:
-            return self._connection.execute(query).fetchall()
-        except RuntimeError as error:
-            if str(error) != "Query interrupted":
-                raise
-            self._connection.interrupt()
-            raise error.__cause__ or KeyboardInterrupt from None  # Ctrl-C, or Airflow's execution_timeout
+            return work.result()
+        finally:
+            while not work.done():
+                self._connection.interrupt()
+                wait([work], timeout=0.05)
 
     def read(self, place: Place, label: str) -> Table:
         parts = _partitions(Path(str(place)))

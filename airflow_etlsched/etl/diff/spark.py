@@ -137,7 +137,8 @@ class Spark(Engine):
             raise unreadable(label, _cause(error)) from None
         fields = json.loads(frame._jdf.schema().json())["fields"]  # PySpark's own schema lacks the newest types
         check_names((field["name"] for field in fields), label)
-        columns = [Column(field["name"], _type(field["type"]), f"c{n}") for n, field in enumerate(fields)]
+        # A column with no name gets the one that DuckDB gives it.
+        columns = [Column(field["name"] or f"C{n}", _type(field["type"]), f"c{n}") for n, field in enumerate(fields)]
         return Table(self._view(frame.toDF(*(column.sql for column in columns))), columns, rows, label)
 
     def _view(self, frame: DataFrame) -> str:
