@@ -77,12 +77,13 @@ def fetch_to_parquet(work: Workspace, connection: Any, query: str, label: str, t
     surveys = [_Survey() for _ in names]
     spooled = work.spare_file()
     with spooled.open("w+b") as spool:
-        batches = 0
+        batches, pickler = 0, pickle.Pickler(spool)
+        pickler.fast = True  # remembering each value, to find cycles, costs more than writing it
         while rows := cursor.fetchmany(FETCH_ROWS):
             columns = list(zip(*([row.values() for row in rows] if isinstance(rows[0], dict) else rows), strict=True))
             for survey, values in zip(surveys, columns, strict=True):
                 survey.add(values)
-            pickle.dump(columns, spool)
+            pickler.dump(columns)
             batches += 1
         connection.rollback()
 

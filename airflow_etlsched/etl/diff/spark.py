@@ -41,6 +41,7 @@ _SETTINGS = {
     "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
     "spark.sql.timestampNanosTypes.enabled": "true",
     "spark.sql.timeType.enabled": "true",
+    "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",  # or a few changes stay in 200 partitions
     # The usual local file system adds checksum files, and cannot name one for a file with a colon in its name.
     "fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
     "fs.file.impl.disable.cache": "true",
