@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 
 Kind: TypeAlias = Literal["text", "exact", "float", "boolean", "time", "list", "struct", "map", "other"]
 
-# From the coarsest to the finest. The second of each pair has a time zone.
+# From the coarsest to the finest.
 TIMES = ("DATE", "TIMESTAMP", "TIMESTAMPTZ", "TIMESTAMP_NS", "TIMESTAMPTZ_NS")
 
 _KINDS: tuple[tuple[str, Kind], ...] = (

@@ -10,6 +10,8 @@ from .columns import find, folded
 from .engine import Engine, Table
 from .values import converted, same
 
+_EARLIEST = datetime(1900, 1, 1, tzinfo=timezone.utc)  # anything older is a placeholder, such as -infinity
+
 
 @dataclass(frozen=True)
 class Watermark:
@@ -38,9 +40,6 @@ class Watermark:
                     mark = datetime.fromisoformat(latest[:19]).replace(tzinfo=timezone.utc)
                     return column.name, mark - self.lookback
         return None
-
-
-_EARLIEST = datetime(1900, 1, 1, tzinfo=timezone.utc)
 
 
 def _literal(engine: Engine, moment: datetime) -> str:
