@@ -1,0 +1,92 @@
+"""Python values as Arrow arrays, and back, without any silent change of value.
+
+Text, numbers and booleans are packed here because `pyarrow.array` first imports pandas wherever that is installed,
+which costs more CPU time than half a million rows do.
+"""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date, datetime
+from decimal import Decimal
+from itertools import accumulate, repeat
+from numbers import Integral, Real
+from typing import Any
+from uuid import UUID
+
+import pyarrow as pa
+
+from ..core.errors import InputError
+
+_FAMILIES = (bool, Integral, Real, Decimal, str, bytes, datetime, date, UUID, Mapping, Sequence)
+_MAY_MIX = ({Integral, Real}, {Integral, Decimal})
+
+
+def to_array(values: Sequence[Any]) -> pa.Array:
+    kinds = set(map(type, values))
+    has_nulls = type(None) in kinds
+    kinds.discard(type(None))
+    if not kinds:
+        return pa.nulls(len(values))
+    if kinds in ({str}, {int}, {float}, {bool}):
+        try:
+            return _pack(values, next(iter(kinds)), has_nulls)
+        except OverflowError:
+            pass
+    return _convert(values, kinds)
+
+
+def scalar(value: object) -> pa.Scalar:
+    return to_array([value])[0]
+
+
+def no_rows(schema: pa.Schema) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
+
+
+def to_rows(batch: pa.RecordBatch) -> Iterator[dict[str, Any]]:
+    records = zip(*(column.to_pylist() for column in batch.columns), strict=True)
+    return map(dict, map(zip, repeat(batch.schema.names), records))
+
+
+def _pack(values: Sequence[Any], kind: Any, has_nulls: bool) -> pa.Array:
+    validity = None
+    if has_nulls:
+        validity = _bits([value is not None for value in values])
+        values = [kind() if value is None else value for value in values]
+    if kind is str:
+        text = "".join(values)
+        lengths = map(len, values if text.isascii() else map(str.encode, values))
+        arrow_type, contents = pa.string(), [array("i", accumulate(lengths, initial=0)), text.encode()]
+    elif kind is bool:
+        arrow_type, contents = pa.bool_(), [_bits(values)]
+    else:
+        arrow_type, contents = (
+            (pa.int64(), [array("q", values)]) if kind is int else (pa.float64(), [array("d", values)])
+        )
+    return pa.Array.from_buffers(arrow_type, len(values), [validity, *map(pa.py_buffer, contents)])
+
+
+def _bits(flags: Sequence[bool]) -> pa.Buffer:
+    return pa.Array.from_buffers(pa.uint8(), len(flags), [None, pa.py_buffer(bytes(flags))]).cast("bool").buffers()[1]
+
+
+def _convert(values: Sequence[Any], kinds: set[type]) -> pa.Array:
+    """Left to itself, Arrow makes a date of a datetime that follows a date, and 1.0 of True."""
+    families = {next((family for family in _FAMILIES if issubclass(kind, family)), kind) for kind in kinds}
+    if len(families) > 1 and families not in _MAY_MIX:
+        raise InputError(f"its values are of mixed types: {', '.join(sorted(kind.__name__ for kind in kinds))}")
+    if families == {UUID}:
+        return to_array([value and str(value) for value in values])
+    if families == {datetime}:
+        zoned = {value.tzinfo is not None for value in values if value is not None}
+        if len(zoned) > 1:
+            raise InputError("some of its times have a time zone, and some have none")
+        return pa.array(values, pa.timestamp("us", "UTC" if True in zoned else None))
+    try:
+        return pa.array(values)
+    except OverflowError:
+        if families != {Integral}:
+            raise
+        return pa.array([None if value is None else Decimal(int(value)) for value in values])

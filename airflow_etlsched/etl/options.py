@@ -1,0 +1,38 @@
+"""Checks on the options that users pass. Each error names the option."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import timedelta
+from inspect import isasyncgenfunction, iscoroutinefunction
+from typing import TypeVar
+
+from ..core.errors import InputError
+from ..estimates.hints import read_duration, shown
+
+MAX_PARALLEL = 256
+
+Duration = float | str | timedelta
+Function = TypeVar("Function", bound=Callable[..., object])
+
+
+def read_count(name: str, value: object, least: int = 1, most: int = 10**9) -> int:
+    if not isinstance(value, int) or isinstance(value, bool) or not least <= value <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {shown(value)}")
+    return value
+
+
+def read_seconds(name: str, value: Duration) -> float:
+    try:
+        return read_duration(value.total_seconds() if isinstance(value, timedelta) else value)
+    except InputError as problem:
+        raise InputError(f"{name}: {problem}") from None
+
+
+def read_function(name: str, value: Function) -> Function:
+    """Calling a coroutine function does no work, so it would seem to succeed."""
+    if not callable(value):
+        raise InputError(f"{name} must be a function, not {shown(value)}")
+    if iscoroutinefunction(value) or isasyncgenfunction(value):
+        raise InputError(f"{name} is an async function: call it with asyncio.run() from a plain one")
+    return value

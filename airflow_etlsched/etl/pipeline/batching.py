@@ -1,0 +1,73 @@
+"""Python rows as batches of about the wanted size."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import is_dataclass
+from itertools import chain, islice
+from typing import Any
+
+import pyarrow as pa
+
+from ...core.errors import InputError
+from ...estimates.hints import shown
+from ..arrays import to_array
+from ..column_types import convert
+from ..fields import find_field
+
+FIRST_ROWS = 64
+MAX_ROWS = 16_384
+GROWTH = 16
+
+
+class Batcher:
+    """Learns how many rows make a batch. It goes by bytes and never by time, so every run cuts the same batches."""
+
+    def __init__(self, batch_bytes: int, types: Mapping[str, Any] | None = None, rows: int = FIRST_ROWS) -> None:
+        self.rows = rows
+        self._batch_bytes = batch_bytes
+        self._types = types or {}
+        self._made = 0
+
+    def learn(self, rows: int, size: int) -> None:
+        if rows:
+            self.rows = max(1, min(int(0.9 * self._batch_bytes * rows / max(size, 1)), self.rows * GROWTH, MAX_ROWS))
+
+    def from_rows(self, rows: Iterable[Any]) -> Iterator[pa.RecordBatch]:
+        mappings = map(_as_dict, rows)
+        while taken := list(islice(mappings, self.rows)):
+            names = dict.fromkeys(chain.from_iterable(taken))
+            if not names and not self._types:
+                raise InputError(f"row {self._made + 1:,} has no fields")
+            yield self.from_columns({name: [row.get(name) for row in taken] for name in names}, len(taken))
+
+    def from_columns(self, columns: Mapping[str, Sequence[Any]], rows: int) -> pa.RecordBatch:
+        arrays = {str(name): self.column(name, values, self._made + 1) for name, values in columns.items()}
+        for name, wanted in self._types.items():
+            found = find_field(name, arrays) or name
+            arrays[found] = convert(name, arrays.get(found, pa.nulls(rows)), wanted, self._made + 1)
+        batch = pa.RecordBatch.from_arrays(list(arrays.values()), list(arrays))
+        self._made += rows
+        self.learn(rows, batch.nbytes)
+        return batch
+
+    def column(self, name: str, values: Sequence[Any], first_row: int) -> pa.Array:
+        if self._types.get(name) == pa.string():
+            values = [value if value is None else str(value) for value in values]
+        try:
+            return to_array(values)
+        except (ValueError, TypeError, OverflowError) as problem:
+            raise InputError(
+                f"column {name!r}, rows {first_row:,} to {first_row + len(values) - 1:,}: {problem}"
+            ) from None
+
+
+def _as_dict(row: Any) -> dict[str, Any]:
+    """A copy, because a generator may fill one dict again and again."""
+    if type(row) is dict or hasattr(row, "keys"):
+        return dict(row)
+    if hasattr(row, "_asdict"):
+        return dict(row._asdict())
+    if is_dataclass(row):
+        return {name: getattr(row, name) for name in row.__dataclass_fields__}
+    raise InputError(f"a row must be a dict, a named tuple or a dataclass, not {shown(row)}")

@@ -1,0 +1,217 @@
+"""Writing CSV and Parquet files. Each is written under a hidden name beside its target, and renamed at the end."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any, Protocol
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from ...core.errors import InputError
+from ..arrays import scalar, to_array
+from ..csv_file import read_separator
+from ..parquet_file import parquet_batches
+from .schemas import NO_COLUMNS, conform, kind_of
+from .spool import Spool
+from .step import Output, Run, Sink
+
+ROW_GROUP_BYTES = 16 << 20
+_FORMULA = r"^([=@\t\r]|[-+].*[^\d.,\s])"  # a plain signed number is safe
+
+
+class Writer(Protocol):
+    def write(self, batch: pa.RecordBatch) -> None: ...
+    def close(self) -> None: ...
+
+
+class FileSink(Sink):
+    """If the columns change on the way, later rows wait on disk and the file is written once more at the end."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.target = Path(path).resolve()
+
+    def writer(self, path: str, schema: pa.Schema) -> Writer:
+        raise NotImplementedError
+
+    def read_back(self, path: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        """What was written so far, with all the columns of `schema`."""
+        raise NotImplementedError
+
+    def still_fits(self, schema: pa.Schema) -> bool:
+        return bool(schema.equals(self.schema))
+
+    def open(self, run: Run) -> None:
+        super().open(run)
+        if not self.target.parent.is_dir():
+            raise InputError(f"the folder {self.target.parent} does not exist")
+        if self.target.exists() and not self.target.is_file():
+            raise InputError(f"{self.target} is not a plain file")
+        self.schema = NO_COLUMNS
+        self._writer: Writer | None = None
+        self._later = Spool(run.spill_folder)
+        self._draft = self._new_draft()
+        run.cleanup.callback(self._close)
+
+    def process(self, batch: pa.RecordBatch, first_row: int) -> Output:
+        if self._writer is None:
+            self.schema = batch.schema
+            self._writer = self.writer(str(self._draft), batch.schema)
+        if self._later or not self.still_fits(batch.schema):
+            self._later.append(batch)
+        else:
+            self._writer.write(batch)
+        return None
+
+    def prepare(self) -> None:
+        self._writer = self._writer or self.writer(str(self._draft), NO_COLUMNS)
+        self._writer.close()
+        if self._later:
+            earlier, self._draft = self._draft, self._new_draft()
+            self._writer = self.writer(str(self._draft), self._later.schema)
+            for batch in chain(self.read_back(str(earlier), self._later.schema), self._later):
+                self._writer.write(batch)
+            self._writer.close()
+        self._writer = None
+        with self._draft.open("rb") as file:
+            os.fsync(file.fileno())
+
+    def publish(self) -> None:
+        self._draft.replace(self.target)
+
+    def _new_draft(self) -> Path:
+        draft = self.target.with_name(f".{self.target.name[:50]}.{secrets.token_hex(4)}.part")
+        self.run.cleanup.callback(draft.unlink, missing_ok=True)
+        draft.touch(exist_ok=False)
+        if self.target.exists():
+            draft.chmod(self.target.stat().st_mode & 0o777 | 0o600)  # a private file stays private
+        return draft
+
+    def _close(self) -> None:
+        self._later.clear()
+        if self._writer:
+            self._writer.close()
+
+
+class WriteParquet(FileSink):
+    def writer(self, path: str, schema: pa.Schema) -> Writer:
+        return _ParquetWriter(path, schema)
+
+    def read_back(self, path: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        return (conform(batch, schema) for batch in parquet_batches(path))
+
+
+class _ParquetWriter:
+    """Gathers batches, because readers are slow on small row groups."""
+
+    def __init__(self, path: str, schema: pa.Schema) -> None:
+        from pyarrow.parquet import ParquetWriter
+
+        self._schema = pa.schema(field.remove_metadata() for field in schema)
+        self._writer = ParquetWriter(path, self._schema)
+        self._group: list[pa.RecordBatch] = []
+        self._bytes = 0
+
+    def write(self, batch: pa.RecordBatch) -> None:
+        self._group.append(batch)
+        self._bytes += batch.nbytes
+        if self._bytes >= ROW_GROUP_BYTES:
+            self._flush()
+
+    def close(self) -> None:
+        try:
+            self._flush()
+        finally:
+            self._writer.close()
+
+    def _flush(self) -> None:
+        group, self._group, self._bytes = self._group, [], 0
+        if any(map(len, group)):
+            self._writer.write_table(pa.Table.from_batches(group, self._schema))
+
+
+class WriteCsv(FileSink):
+    def __init__(self, path: str | os.PathLike[str], separator: str | None, for_spreadsheets: bool) -> None:
+        super().__init__(path)
+        suffixes = [suffix.lower() for suffix in Path(path).suffixes]
+        self._separator = read_separator(separator or ("\t" if ".tsv" in suffixes else ","))
+        self._compression = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}.get(Path(path).suffix.lower())
+        self._for_spreadsheets = for_spreadsheets
+
+    def still_fits(self, schema: pa.Schema) -> bool:
+        return bool(schema.names == self.schema.names)
+
+    def writer(self, path: str, schema: pa.Schema) -> Writer:
+        return _CsvWriter(pa.output_stream(path, self._compression), schema, self._separator, self._for_spreadsheets)
+
+    def read_back(self, path: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        names = self.schema.names
+        reading = pyarrow.csv.ReadOptions(
+            use_threads=False,
+            column_names=names,
+            skip_rows_after_names=1,
+            block_size=max(self.run.batch_bytes, 1 << 24),
+        )
+        parsing = pyarrow.csv.ParseOptions(delimiter=self._separator, newlines_in_values=True)
+        as_text = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
+        with pa.input_stream(path, self._compression) as stream:
+            for batch in pyarrow.csv.open_csv(stream, reading, parsing, as_text):
+                yield conform(batch, pa.schema(dict.fromkeys(schema.names, pa.string())))
+
+
+class _CsvWriter:
+    """Quotes only the values that need it, so a file that passes through comes out as it went in."""
+
+    def __init__(self, stream: Any, schema: pa.Schema, separator: str, for_spreadsheets: bool) -> None:
+        self._stream, self._separator, self._for_spreadsheets = stream, separator, for_spreadsheets
+        self._unquoted = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator, quoting_style="none")
+        if for_spreadsheets:
+            stream.write("\N{BYTE ORDER MARK}".encode())
+        if schema.names:
+            self.write(pa.RecordBatch.from_arrays([to_array([name]) for name in schema.names], schema.names))
+
+    def write(self, batch: pa.RecordBatch) -> None:
+        if not len(batch):
+            return
+        columns = [self._writable(column) for column in batch.columns]
+        if len(columns) > 1:
+            text = pa.BufferOutputStream()
+            try:
+                pyarrow.csv.write_csv(pa.RecordBatch.from_arrays(columns, batch.schema.names), text, self._unquoted)
+            except pa.ArrowInvalid:
+                pass  # some value needs quotes, and Arrow would put them around all text
+            else:
+                self._stream.write(text.getvalue())
+                return
+        self._stream.write(self._quoted(columns))
+
+    def close(self) -> None:
+        self._stream.close()
+
+    def _writable(self, column: pa.Array) -> pa.Array:
+        if pa.types.is_nested(column.type):
+            documents = column.to_pylist()
+            return to_array([None if d is None else json.dumps(d, default=str, ensure_ascii=False) for d in documents])
+        if self._for_spreadsheets and kind_of(column.type) == "text":
+            return pc.replace_substring_regex(column.cast(pa.string()), f"(?s){_FORMULA}", r"'\1")
+        return column
+
+    def _quoted(self, columns: list[pa.Array]) -> pa.Buffer:
+        special = rf'["\r\n\x{ord(self._separator):02x}]' + ("|^$" if len(columns) == 1 else "")
+        nothing, quote = scalar(""), scalar('"')
+        cells = []
+        for column in columns:
+            text = pc.coalesce(column.cast(pa.string()), nothing)
+            if pc.any(needed := pc.match_substring_regex(text, special)).as_py():
+                quoted = pc.binary_join_element_wise(quote, pc.replace_substring(text, '"', '""'), quote, nothing)
+                text = pc.if_else(needed, quoted, text)
+            cells.append(text)
+        lines = pc.binary_join_element_wise(*cells, scalar(self._separator))
+        lines = pc.binary_join_element_wise(lines, nothing, scalar("\n"))
+        return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()]

@@ -1,0 +1,96 @@
+"""The row adapter: calls a user's function on each row of a batch, with the columns that it names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
+from typing import Any
+
+import pyarrow as pa
+
+from ...estimates.hints import shown
+from ..arrays import to_rows
+from ..fields import Parameters
+from ..options import MAX_PARALLEL, read_count, read_function
+from ..task import as_worker
+from .step import FailedOnRow, Run, Stopped
+
+
+class RowFunction:
+    def __init__(self, function: Callable[..., Any], parallel: int) -> None:
+        self._parameters = Parameters(read_function("a step's function", function))
+        self._parallel = read_count("parallel", parallel, most=MAX_PARALLEL)
+
+    def open(self, run: Run) -> None:
+        self._run = run
+        self._threads = None
+        if self._parallel > 1:
+            self._threads = ThreadPoolExecutor(self._parallel, "etlsched-rows")
+            run.cleanup.callback(self._threads.shutdown, wait=False, cancel_futures=True)
+
+    def results(self, batch: pa.RecordBatch, first_row: int) -> list[Any]:
+        """One for each row, in order."""
+        if not len(batch):
+            return []
+        call, fields = self._parameters.bind(batch.schema.names)
+        columns = [to_rows(batch) if field is None else batch.column(field).to_pylist() for field in fields]
+        rows: Iterable[tuple[Any, ...]] = zip(*columns, strict=True) if columns else repeat((), len(batch))
+        results: list[Any] = []
+        run = self._run
+        try:
+            if self._threads:
+                self._in_threads(self._threads, call, rows, results)
+            else:
+                for values in rows:
+                    if run.stopped:
+                        raise Stopped
+                    results.append(call(*values))
+        except Stopped:
+            raise
+        except Exception as error:
+            raise failed_on(batch, len(results), first_row) from error
+        return results
+
+    def _in_threads(
+        self, threads: ThreadPoolExecutor, call: Callable[..., Any], rows: Iterable[tuple[Any, ...]], results: list[Any]
+    ) -> None:
+        """After a failure, `results` ends just before the first row that failed."""
+        numbered = iter(list(enumerate(rows)))  # threads may share a list's iterator
+        done: dict[int, Any] = {}
+        failures: dict[int, BaseException] = {}
+
+        def work() -> None:
+            with as_worker():
+                for number, values in numbered:
+                    try:
+                        done[number] = call(*values)
+                    except BaseException as error:
+                        failures[number] = error
+                    if failures or self._run.stopped:
+                        return
+
+        for future in [threads.submit(work) for _ in range(self._parallel)]:
+            future.result()
+        if self._run.stopped:
+            raise Stopped
+        results += [done[number] for number in range(min(failures, default=len(done)))]
+        if failures:
+            raise failures[min(failures)]
+
+    def flattened(self, results: list[Any], batch: pa.RecordBatch, first_row: int) -> Iterator[Any]:
+        """A generator's own code runs only now, so its errors need their row too."""
+        for position, rows in enumerate(results):
+            try:
+                for row in [rows] if hasattr(rows, "keys") else rows or ():
+                    if self._run.stopped:
+                        raise Stopped
+                    yield row
+            except Stopped:
+                raise
+            except Exception as error:
+                raise failed_on(batch, position, first_row) from error
+
+
+def failed_on(batch: pa.RecordBatch, position: int, first_row: int) -> FailedOnRow:
+    return FailedOnRow(f"row {first_row + position:,} of its input, {shown(batch.slice(position, 1).to_pylist()[0])}")
