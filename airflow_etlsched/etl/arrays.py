@@ -18,6 +18,8 @@ from uuid import UUID
 import pyarrow as pa
 
 from ..core.errors import InputError
+from ..estimates.hints import shown
+from .fields import require_distinct
 
 _FAMILIES = (bool, Integral, Real, Decimal, str, bytes, datetime, date, UUID, Mapping, Sequence)
 _MAY_MIX = ({Integral, Real}, {Integral, Decimal})
@@ -43,6 +45,16 @@ def scalar(value: object) -> pa.Scalar:
 
 def no_rows(schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
+
+
+def as_batches(table: Any) -> Iterator[pa.RecordBatch]:
+    """From anything that offers Arrow's stream interface: batches, tables, and Polars, pandas or DuckDB frames."""
+    if not hasattr(table, "__arrow_c_stream__"):
+        raise InputError(f"expected an Arrow batch or table, or a data frame, not {shown(table)}")
+    with pa.RecordBatchReader.from_stream(table) as reader:
+        require_distinct(reader.schema.names)
+        yield no_rows(reader.schema)
+        yield from reader
 
 
 def to_rows(batch: pa.RecordBatch) -> Iterator[dict[str, Any]]:

@@ -12,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from ...core.errors import InputError
+from ..arrays import as_batches
 from ..column_types import Types, read_types
 from ..csv_file import CsvFile
 from ..database import POSTGRES_JSON, Query, is_open
@@ -19,7 +20,6 @@ from ..parquet_file import parquet_batches
 from .batching import FIRST_ROWS, MAX_ROWS, Batcher
 from .spool import Spool
 from .step import Origin, Run, Stopped
-from .streaming import as_batches
 
 
 class ReadCsv(Origin):

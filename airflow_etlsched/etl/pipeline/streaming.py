@@ -9,8 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from ...core.errors import InputError
-from ...estimates.hints import shown
-from ..arrays import no_rows, to_array
+from ..arrays import as_batches, to_array
 from ..column_types import Types, is_text, read_types
 from ..fields import find_field, require_distinct, require_field
 from ..options import read_function
@@ -70,7 +69,7 @@ class DeriveRows(RowStep):
         super().__init__(function, parallel)
         self._column = column
 
-    def process(self, batch: pa.RecordBatch, first_row: int) -> Output:
+    def process(self, batch: pa.RecordBatch, first_row: int) -> Iterator[pa.RecordBatch]:
         for part, row in self.parts(batch, first_row, self.batcher):
             values = self.batcher.column(self._column, self.function.results(part, row), row)
             self.batcher.learn(len(part), part.nbytes + values.nbytes)
@@ -84,7 +83,7 @@ class MapRows(RowStep):
         super().open(run)
         self._sizer = Batcher(run.batch_bytes)
 
-    def process(self, batch: pa.RecordBatch, first_row: int) -> Output:
+    def process(self, batch: pa.RecordBatch, first_row: int) -> Iterator[pa.RecordBatch]:
         for part, row in self.parts(batch, first_row, self._sizer):
             size = 0
             for made in self.batcher.from_rows(self.function.flattened(self.function.results(part, row), part, row)):
@@ -143,16 +142,6 @@ class Union(Step):
         names = [name if name in self._seen else find_field(name, unmatched) or name for name in names]
         self._seen |= dict.fromkeys(names)
         return _renamed(batch, names)
-
-
-def as_batches(table: Any) -> Iterator[pa.RecordBatch]:
-    """From anything that offers Arrow's stream interface: batches, tables, and Polars, pandas or DuckDB frames."""
-    if not hasattr(table, "__arrow_c_stream__"):
-        raise InputError(f"expected an Arrow batch or table, or a data frame, not {shown(table)}")
-    with pa.RecordBatchReader.from_stream(table) as reader:
-        require_distinct(reader.schema.names)
-        yield no_rows(reader.schema)
-        yield from reader
 
 
 def _renamed(batch: pa.RecordBatch, names: list[str]) -> pa.RecordBatch:
