@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import accumulate, repeat
 from numbers import Integral, Real
@@ -22,6 +22,7 @@ from ..estimates.hints import shown
 from .fields import require_distinct
 
 _FAMILIES = (bool, Integral, Real, Decimal, str, bytes, datetime, date, UUID, Mapping, Sequence)
+ARROW_KNOWS = (*_FAMILIES, time, timedelta)
 _MAY_MIX = ({Integral, Real}, {Integral, Decimal})
 
 

@@ -65,10 +65,10 @@ def _usual_width(records: Records) -> int:
 def _choose(readings: dict[str, Records]) -> str:
     """The separator that cuts the header and the rows alike, into the most fields."""
 
-    def merit(separator: str) -> tuple[bool, bool, int]:
+    def merit(separator: str) -> tuple[bool, int, int]:
         records = readings[separator]
         header, usual = len(records[0][1]) if records else 0, _usual_width(records[1:] or records)
-        return header == usual > 1, header > 1, usual
+        return header == usual > 1, usual, header
 
     best, *others = sorted(readings, key=merit, reverse=True)
     if others and merit(best)[0] and merit(best) == merit(others[0]):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from datetime import timedelta
-from inspect import isasyncgenfunction, iscoroutinefunction
+from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
 from typing import TypeVar
 
 from ..core.errors import InputError
@@ -29,10 +29,12 @@ def read_seconds(name: str, value: Duration) -> float:
         raise InputError(f"{name}: {problem}") from None
 
 
-def read_function(name: str, value: Function) -> Function:
-    """Calling a coroutine function does no work, so it would seem to succeed."""
+def read_function(name: str, value: Function, may_generate: bool = False) -> Function:
+    """Calling a coroutine or generator function does no work, so it would seem to succeed."""
     if not callable(value):
         raise InputError(f"{name} must be a function, not {shown(value)}")
     if iscoroutinefunction(value) or isasyncgenfunction(value):
         raise InputError(f"{name} is an async function: call it with asyncio.run() from a plain one")
+    if isgeneratorfunction(value) and not may_generate:
+        raise InputError(f"{name} is a generator function, so calling it does no work: return its result")
     return value

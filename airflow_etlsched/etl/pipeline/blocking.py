@@ -7,9 +7,12 @@ so the order of the output depends on the input alone.
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import reduce
+from typing import Any
 
 import pyarrow as pa
 
@@ -20,10 +23,15 @@ from ..column_types import MAX_DIGITS, UNTYPED
 from ..extra import needing_extra
 from ..fields import find_field, listed, require_distinct, require_field
 from .expressions import TYPES_ADVICE
-from .schemas import conform, kind_of
+from .schemas import conform, kind_of, widen
 from .spool import Spool
 from .step import Origin
 
+SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "threads": 1,  # a sum of floats depends on their order
+}
 JOINS = {"inner": "INNER", "left": "LEFT", "right": "RIGHT", "full": "FULL", "semi": "SEMI", "anti": "ANTI"}
 AGGREGATES = {
     "count": "count({value})",
@@ -47,7 +55,10 @@ class Table:
     def __init__(self, alias: str, spool: Spool, needed: Sequence[str]) -> None:
         self.alias = alias
         self._spool = spool
-        self.columns = spool.schema if spool.schema.names else pa.schema({name: pa.null() for name in needed})
+        self.columns = spool.schema
+        if not spool.rows_written:
+            unknown = [name for name in needed if find_field(name, spool.schema.names) is None]
+            self.columns = widen(spool.schema, pa.schema(dict.fromkeys(unknown, pa.null())))
         self.row_bytes = spool.bytes_written / max(spool.rows_written, 1)
         self.source = f"(SELECT *, row_number() OVER () AS n FROM {alias}_input) AS {alias}"
 
@@ -73,10 +84,17 @@ class Table:
         return [f"CASE WHEN regexp_full_match({value}, '{_NUMBER}') THEN try_cast({value} AS DOUBLE) END", value]
 
 
-def _for_duckdb(field: pa.Field) -> pa.DataType:
+def _plain(field: pa.Field) -> pa.Field:
     if pa.types.is_dictionary(field.type):
-        return field.type.value_type
-    return pa.decimal128(MAX_DIGITS, field.type.scale) if pa.types.is_decimal256(field.type) else field.type
+        return field.with_type(field.type.value_type)
+    return field.with_type(pa.decimal128(MAX_DIGITS, field.type.scale)) if pa.types.is_decimal256(field.type) else field
+
+
+def _for_duckdb(field: pa.Field) -> pa.DataType:
+    """It would drop the nanoseconds of a time with a zone, and make months and days of a duration."""
+    if pa.types.is_timestamp(field.type):
+        return pa.timestamp(field.type.unit)
+    return pa.int64() if pa.types.is_duration(field.type) else _plain(field).type
 
 
 @dataclass
@@ -94,28 +112,35 @@ class Blocking(Origin):
             import duckdb
 
         require_distinct([column.name for column in columns])
-        run = self.run
-        with tempfile.TemporaryDirectory(prefix="etlsched-", dir=run.spill_folder) as folder:
-            settings: dict[str, str | bool | int | float | list[str]] = {
-                "autoinstall_known_extensions": False,
-                "autoload_known_extensions": False,
-                "memory_limit": f"{run.blocking_bytes}B",
-                "temp_directory": folder,
-                "threads": 1,  # sums of floats depend on their order
-            }
-            with closing(duckdb.connect(config=settings)) as database, run.on_stop(database.interrupt):
-                try:
-                    database.execute("SET enable_progress_bar = false")
-                    for table in tables:
-                        database.register(f"{table.alias}_input", table)
-                    selected = ", ".join(f"{column.sql} AS o{number}" for number, column in enumerate(columns))
-                    reader = database.sql(f"SELECT {selected} {rest}").to_arrow_reader(self._batch_rows(tables))
-                    schema = _output_schema(columns, reader.schema)
-                    yield no_rows(schema)
-                    for batch in reader:
-                        yield pa.RecordBatch.from_arrays(list(map(_restored, batch.columns, schema)), schema=schema)
-                except duckdb.OutOfMemoryException as error:
-                    raise InputError("it needs more memory than blocking_mb allows, even with the disk") from error
+        with ExitStack() as cleanup:
+            folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="etlsched-", dir=self.run.spill_folder))
+            limits = {"memory_limit": f"{self.run.blocking_bytes}B", "temp_directory": folder}
+            database = cleanup.enter_context(duckdb.connect(config={**SETTINGS, **limits}))
+            cleanup.enter_context(self.run.on_stop(database.interrupt))
+            batches = cleanup.enter_context(closing(self._batches(database, tables, columns, rest)))
+            # In the main thread, DuckDB would turn Ctrl-C or a task's timeout into an error of its own.
+            thread = cleanup.enter_context(ThreadPoolExecutor(1, "etlsched-duckdb"))
+            cleanup.callback(database.interrupt)
+            try:
+                while (batch := thread.submit(next, batches, None).result()) is not None:
+                    yield batch
+            except (duckdb.Error, OSError) as error:
+                if "Out of Memory" not in str(error):
+                    raise
+                raise InputError("it needs more memory than blocking_mb allows, even with the disk") from error
+
+    def _batches(
+        self, database: Any, tables: Sequence[Table], columns: Sequence[Column], rest: str
+    ) -> Generator[pa.RecordBatch, None, None]:
+        database.execute("SET enable_progress_bar = false")
+        for table in tables:
+            database.register(f"{table.alias}_input", table)
+        selected = ", ".join(f"{column.sql} AS o{number}" for number, column in enumerate(columns))
+        with database.sql(f"SELECT {selected} {rest}").to_arrow_reader(self._batch_rows(tables)) as reader:
+            schema = _output_schema(columns, reader.schema)
+            yield no_rows(schema)
+            for batch in reader:
+                yield pa.RecordBatch.from_arrays(list(map(_restored, batch.columns, schema)), schema=schema)
 
     def _batch_rows(self, tables: Sequence[Table]) -> int:
         return max(1, int(0.9 * self.run.batch_bytes / max(sum(table.row_bytes for table in tables), 64)))
@@ -134,7 +159,7 @@ def _restored(column: pa.Array, field: pa.Field) -> pa.Array:
 
 def _passed_on(table: Table, name: str) -> Column:
     field = table.field(name)
-    return Column(table.value(name), field.name, field.with_type(_for_duckdb(field)))
+    return Column(table.value(name), field.name, _plain(field))
 
 
 def read_names(option: str, names: str | Sequence[str]) -> list[str]:
@@ -152,8 +177,6 @@ class Sort(Blocking):
             raise InputError("sort needs at least one column, and `descending` one flag for all or one for each")
 
     def produce(self, inputs: Sequence[Spool]) -> Iterator[pa.RecordBatch]:
-        if not inputs[0].schema.names:
-            return iter(())
         table = Table("t", inputs[0], self._by)
         keys = [
             f"{key} {'DESC' if descending else 'ASC'} NULLS LAST"
@@ -205,13 +228,12 @@ def _match(left: Table, ours: str, right: Table, theirs: str) -> str:
 
 def _either(left: Table, ours: str, right: Table, theirs: str) -> Column:
     """A key, for rows that may come from one side alone."""
-    first, second = _passed_on(left, ours), _passed_on(right, theirs)
-    if pa.types.is_null(right.field(theirs).type):
-        return first
-    if pa.types.is_null(left.field(ours).type):
-        return Column(second.sql, ours, second.like)
-    alike = left.field(ours).type == right.field(theirs).type
-    return Column(f"coalesce({first.sql}, {second.sql})", ours, first.like if alike else None)
+    known = [(table, name) for table, name in ((left, ours), (right, theirs)) if table.field(name).type != pa.null()]
+    if not known:
+        return _passed_on(left, ours)
+    schemas = [pa.schema([_plain(table.field(name)).with_name(ours)]) for table, name in known]
+    values = ", ".join(table.value(name) for table, name in known)
+    return Column(f"coalesce({values})", ours, reduce(widen, schemas).field(0))
 
 
 class Aggregate(Blocking):

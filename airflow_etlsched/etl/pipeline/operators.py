@@ -31,7 +31,6 @@ class Operator:
         self._schema = NO_COLUMNS
         self._making: Iterator[pa.RecordBatch] | None = None
         self._made: deque[tuple[pa.RecordBatch, int]] = deque()
-        self._rows_in_hand = 0
 
     @property
     def inlet(self) -> Queue | None:
@@ -51,7 +50,7 @@ class Operator:
         """None wait for an origin: its rows are not in memory until it reads them."""
         if self.is_origin:
             return 0
-        return (inlet.rows if (inlet := self.inlet) else 0) + (self._rows_in_hand if self.busy else 0)
+        return (inlet.rows if (inlet := self.inlet) else 0) + self.busy
 
     @property
     def waiting_since(self) -> float:
@@ -104,10 +103,6 @@ class Operator:
             where, error = f" on {error}", error.__cause__
         if is_verdict(error):
             return error
-        if (interruption := error.__cause__ or error.__context__) and not isinstance(
-            interruption, Exception | GeneratorExit
-        ):
-            return interruption  # DuckDB wraps Ctrl-C and a task's timeout
         what = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         failure = StepFailed(f"step {self.step.name!r} failed{where}: {what}", self.step.name)
         failure.__cause__ = error
@@ -139,13 +134,20 @@ class Operator:
         assert inlet
         batch, size, born = inlet.get()
         self.born = perf_counter() if inlet.between_subflows else born
-        self._rows_in_hand = len(batch)
         first_row = self.rows_in + 1
         self.rows_in += len(batch)
         self.bytes_in += size
         if self.is_sink:
             self.rows_out = self.rows_in
-        return self.step.process(batch, first_row)
+        return self.step.process(batch, first_row) if len(batch) or self.is_sink else self._on_no_rows(batch)
+
+    def _on_no_rows(self, batch: pa.RecordBatch) -> Output:
+        """An input without rows may not know all of its columns, which must not fail a run on a quiet day."""
+        try:
+            output = self.step.process(batch, self.rows_in + 1)
+            return iter(list(output)) if isinstance(output, Iterator) else output
+        except InputError:
+            return None
 
     def _keep(self, batch: pa.RecordBatch | None) -> None:
         """An empty batch is passed on only if it tells something new about the columns."""

@@ -18,8 +18,8 @@ from .step import FailedOnRow, Run, Stopped
 
 
 class RowFunction:
-    def __init__(self, function: Callable[..., Any], parallel: int) -> None:
-        self._parameters = Parameters(read_function("a step's function", function))
+    def __init__(self, function: Callable[..., Any], parallel: int, may_generate: bool = False) -> None:
+        self._parameters = Parameters(read_function("a step's function", function, may_generate))
         self._parallel = read_count("parallel", parallel, most=MAX_PARALLEL)
 
     def open(self, run: Run) -> None:
@@ -64,7 +64,8 @@ class RowFunction:
             with as_worker():
                 for number, values in numbered:
                     try:
-                        done[number] = call(*values)
+                        result = call(*values)
+                        done[number] = list(result) if isinstance(result, Iterator) else result
                     except BaseException as error:
                         failures[number] = error
                     if failures or self._run.stopped:

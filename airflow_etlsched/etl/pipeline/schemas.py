@@ -41,6 +41,8 @@ def kind_of(arrow_type: pa.DataType) -> str:
         return "number"
     if pa.types.is_timestamp(arrow_type):
         return "time with a zone" if arrow_type.tz else "time without a zone"
+    if pa.types.is_duration(arrow_type):
+        return str(arrow_type)  # with its unit
     return str(arrow_type).partition("<")[0].partition("[")[0].removeprefix("large_")
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from ...core.errors import InputError
-from ..arrays import as_batches
+from ..arrays import ARROW_KNOWS, as_batches
 from ..column_types import Types, read_types
 from ..csv_file import CsvFile
 from ..database import POSTGRES_JSON, Query, is_open
@@ -55,10 +55,12 @@ class ReadSql(Origin):
 
 
 def _storable(type_code: object, values: Sequence[Any]) -> Sequence[Any]:
-    """The documents in a JSON column need not be alike, so they stay text."""
+    """The documents in a JSON column need not be alike, so they stay text. So do types that Arrow lacks."""
     if isinstance(type_code, int) and type_code in POSTGRES_JSON:
         return [value if value is None else json.dumps(value, ensure_ascii=False) for value in values]
-    return values
+    if isinstance(next((value for value in values if value is not None), ""), ARROW_KNOWS):
+        return values
+    return [value if value is None else str(value) for value in values]
 
 
 class ReadRows(Origin):

@@ -66,7 +66,9 @@ class Transaction:
 
     def insert(self, table: str, names: Sequence[str], batch: pa.RecordBatch) -> None:
         target = f"{table} ({', '.join(map(self.quoted, names))})"
-        plain = not any(pa.types.is_nested(kind) or kind_of(kind) in _NOT_FOR_COPY for kind in batch.schema.types)
+        plain = not any(
+            pa.types.is_nested(kind) or kind_of(kind).startswith(_NOT_FOR_COPY) for kind in batch.schema.types
+        )
         if self._driver == "duckdb":
             self._cursor.register("etlsched_rows", batch)
             self._cursor.execute(f"INSERT INTO {target} SELECT * FROM etlsched_rows")

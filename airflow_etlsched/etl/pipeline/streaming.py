@@ -41,8 +41,10 @@ class Derive(Step):
 class RowStep(Step):
     """Calls a function on as many rows at a time as are likely to make one batch of output."""
 
+    may_generate = False
+
     def __init__(self, function: Callable[..., Any], parallel: int, types: Types | None = None) -> None:
-        self.function = RowFunction(function, parallel)
+        self.function = RowFunction(function, parallel, self.may_generate)
         self._types = read_types(types)
 
     def open(self, run: Run) -> None:
@@ -79,6 +81,8 @@ class DeriveRows(RowStep):
 class MapRows(RowStep):
     """The function gives a row, None, or any number of rows."""
 
+    may_generate = True
+
     def open(self, run: Run) -> None:
         super().open(run)
         self._sizer = Batcher(run.batch_bytes)
@@ -99,7 +103,7 @@ class MapBatches(Step):
         self._function = read_function("a step's function", function)
 
     def process(self, batch: pa.RecordBatch, first_row: int) -> Output:
-        result = self._function(batch)
+        result = self._function(batch) if len(batch) else None
         return None if result is None else map(partial(_marked_like, batch), as_batches(result))
 
 

@@ -1,0 +1,190 @@
+import csv
+import gzip
+from datetime import date, datetime, time, timezone
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from airflow_etlsched.etl import CsvFile, InputError, Pipeline, StepFailed, col
+
+CLEAN = 'id,zip,name\n1,007,"Lee, Zoë"\n2,12345678901234567890123,\n'
+ROWS = [{"id": 1, "zip": "007", "name": "Lee, Zoë"}, {"id": 2, "zip": "12345678901234567890123", "name": None}]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, encoding="utf-8"):
+        (tmp_path / "in.csv").write_bytes(content.encode(encoding))
+        return tmp_path / "in.csv"
+
+    return save
+
+
+def copied(source, build=lambda flow: flow, name="out.csv", **options):
+    pipeline = Pipeline()
+    build(pipeline.read_csv(source)).write_csv(source.with_name(name), **options)
+    pipeline.run()
+    return source.with_name(name).read_bytes()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.rstrip(),
+        "\n,,\n" + CLEAN.replace("\n", "\n\n  \n,,\n"),
+        CLEAN.replace("id,zip", "ID ,zip "),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("1,", " +1 ,"),
+        CLEAN.replace(",", ";").replace('"Lee; Zoë"', "Lee, Zoë"),
+        "sep=|\n" + CLEAN.replace(",", "|").replace("Lee|", "Lee,"),
+        CLEAN.replace(",", "\t").replace("Lee\t", "Lee,"),
+        CLEAN.replace(",", ", ").replace(",  ", ", "),
+        '"id","zip","name"\n"1","007","Lee, Zoë"\n"2","12345678901234567890123",""\n',
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_same_rows(saved, content):
+    assert list(CsvFile(saved(content), types={"id": int})) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding", "message", "options"),
+    [
+        ("Orders\n\n" + CLEAN, "utf-8", "If the header is on line 3, pass skip=2", {"skip": 2}),
+        ("Orders,,\n" + CLEAN, "utf-8", "title above the header, pass skip=1", {"skip": 1}),
+        ("Orders, by day\n" + CLEAN.replace(",", ";").replace("e;", "e,"), "utf-8", "pass skip=1", {"skip": 1}),
+        (CLEAN, "cp1252", "it is not utf-8 text: pass its `encoding`", {"encoding": "cp1252"}),
+        (CLEAN, "utf-16", "it is not utf-8 text: pass its `encoding`", {"encoding": "utf-16"}),
+    ],
+)
+def test_where_it_cannot_tell_the_message_says_what_to_pass(saved, content, encoding, message, options):
+    with pytest.raises(InputError, match=message):
+        list(CsvFile(saved(content, encoding)))
+    assert list(CsvFile(saved(content, encoding), types={"id": int}, **options)) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "it has no header row"),
+        ("a,a\n1,2\n", "more than one column is named 'a'"),
+        ("a,b\n1,2\n3,4\n5\n", "Row #4: Expected 2 columns, got 1"),
+        ('a,b\n1,"open\n2,x\n3,y\n', "a quote in the row on line 2 is not closed"),
+        ('a,b\n1,"12 inch\n2,"x\n3,y\n', "a quote in the row on line 2 is not closed"),
+        ("a;b,c\n1;2,3\n", "its separator could be ',' or ';'"),
+        ("a,b\n1," + "x" * 3_000_000 + "\n", "a row is longer than 1,048,576 bytes"),
+    ],
+    ids=range(7),
+)
+def test_broken_files_are_named_with_their_cause(saved, content, message):
+    with pytest.raises(InputError, match=f"in.csv: .*{message}"):
+        list(CsvFile(saved(content)))
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "value"),
+    [
+        ("1e3", float, 1000.0),
+        ("-12345678901234567890.10", Decimal, Decimal("-12345678901234567890.10")),
+        ("TRUE", bool, True),
+        ("2027-01-31", date, date(2027, 1, 31)),
+        ("18:30", time, time(18, 30)),
+        ("2027-01-31 18:30", datetime, datetime(2027, 1, 31, 18, 30)),
+        ("2027-01-31T18:30+02:00", datetime, datetime(2027, 1, 31, 16, 30, tzinfo=timezone.utc)),
+        ("5", pa.int8(), 5),
+    ],
+)
+def test_declared_types(saved, text, kind, value):
+    assert [row["v"] for row in CsvFile(saved(f"v,w\n{text},x\n ,x\n"), types={"v": kind})] == [value, None]
+
+
+def test_a_decimal_comma_is_read_only_when_declared(saved):
+    with pytest.raises(InputError, match=r"row 1, column 'v': '1,5' is not a number .*`decimal`"):
+        list(CsvFile(saved("v;w\n1,5;x\n"), types={"v": float}))
+    assert list(CsvFile(saved("v;w\n1,5;x\n"), types={"v": float}, decimal=",")) == [{"v": 1.5, "w": "x"}]
+    with pytest.raises(InputError, match=r"'1\.234' is not a number"):
+        list(CsvFile(saved("v;w\n1.234;x\n"), types={"v": float}, decimal=","))
+
+
+def test_a_value_of_another_type_at_row_150000(saved):
+    source = saved("n,note\n" + "".join(f"{n:07},\n" for n in range(149_999)) + 'n/a,"two\nlines"\n')
+    assert copied(source) == source.read_bytes()
+    with pytest.raises(InputError, match="row 150,000, column 'n': 'n/a' is not a whole number"):
+        list(CsvFile(source, types={"n": int}))
+
+
+@given(st.lists(st.lists(st.text('ab0 ,;"\r\n\té=', min_size=1), min_size=2, max_size=2), max_size=6))
+def test_any_text_passes_through(tmp_path_factory, rows):
+    source = tmp_path_factory.mktemp("csv") / "in.csv"
+    rows = [["n", "a", "b"], *(["1", *row] for row in rows)]
+    with source.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(rows)
+    copied(source)
+    with source.with_name("out.csv").open(newline="", encoding="utf-8") as file:
+        assert list(csv.reader(file)) == rows
+
+
+def test_a_file_without_rows_keeps_its_header(saved):
+    assert copied(saved("a,b"), lambda flow: flow.sort("a").derive(c=lambda a: a)) == b"a,b,c\n"
+    assert copied(saved(CLEAN), lambda flow: flow.filter(col("id") == "9")) == b"id,zip,name\n"
+
+
+def test_numbers_in_undeclared_columns_are_ordered_as_numbers(saved):
+    source = saved("v\n10\nb\n9\n-1.5\n007\n")
+    assert copied(source, lambda flow: flow.map(lambda row: row).sort("v")) == b"v\n-1.5\n007\n9\n10\nb\n"
+    ends = copied(saved("v\n9\n10\n"), lambda flow: flow.aggregate(least=("v", "min"), most=("v", "max")))
+    assert ends == b"least,most\n9,10\n"
+    with pytest.raises(StepFailed, match="sum needs numbers, and 'v' is text"):
+        copied(source, lambda flow: flow.aggregate(total=("v", "sum")))
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.csv.gz"])
+def test_a_column_that_first_appears_late_is_not_lost(saved, name):
+    source = saved("n\n" + "0\n" * 100 + "1\n")
+    written = copied(source, lambda flow: flow.map(lambda n: {"n": n, "late": [1]} if n == "1" else {"n": "a,b"}), name)
+    assert (
+        gzip.decompress(written) if name.endswith("gz") else written
+    ) == b"n,late\n" + b'"a,b",\n' * 100 + b"1,[1]\n"
+
+
+def test_formulas_stay_text_for_spreadsheets(saved):
+    written = copied(saved("a,b\n=1+1,-5\n@x,-1+cmd\n"), for_spreadsheets=True)
+    assert written.decode() == "\ufeffa,b\n'=1+1,-5\n'@x,'-1+cmd\n"
+
+
+def test_a_file_can_replace_its_own_source_and_stays_private(saved):
+    source = saved(CLEAN)
+    source.chmod(0o600)
+    assert copied(source, lambda flow: flow.select("zip"), "in.csv") == b"zip\n007\n12345678901234567890123\n"
+    assert source.stat().st_mode & 0o777 == 0o600
+
+
+def test_missing_files_and_folders_are_named(saved, tmp_path):
+    with pytest.raises(StepFailed, match=r"step 'read absent\.csv' failed: FileNotFoundError"):
+        copied(tmp_path / "absent.csv")
+    pipeline = Pipeline()
+    pipeline.read_csv(saved(CLEAN)).write_csv(tmp_path / "absent" / "out.csv")
+    with pytest.raises(StepFailed, match="absent does not exist"):
+        pipeline.run()
+
+
+def test_parquet(tmp_path, saved):
+    table = pa.table({"kind": pa.array(["b", "a"]).dictionary_encode(), "at": pa.array([2, 1], pa.timestamp("ns"))})
+    pq.write_table(table.append_column("unused", [[1, 2]]), tmp_path / "in.parquet")
+    pipeline = Pipeline()
+    flow = pipeline.read_parquet(tmp_path / "in.parquet", columns=["KIND", "at"]).filter(col("kind") != "c")
+    flow.write_parquet(tmp_path / "same.parquet")
+    flow.sort("kind").write_csv(tmp_path / "sorted.tsv")
+    pipeline.run()
+    assert pq.read_table(tmp_path / "same.parquet").equals(table)
+    assert (tmp_path / "sorted.tsv").read_text().splitlines()[1] == "a\t1970-01-01 00:00:00.000000001"
+    pipeline.read_parquet(saved(CLEAN)).collect()
+    with pytest.raises(StepFailed, match=r"in\.csv: Parquet magic bytes not found"):
+        pipeline.run()
