@@ -10,6 +10,9 @@ from .extra import needing_extra
 
 if TYPE_CHECKING:
     from ..core.errors import InputError as InputError
+    from .chunks.errors import RowFailed as RowFailed
+    from .chunks.group import for_every_group as for_every_group
+    from .chunks.in_task import for_every as for_every
     from .csv_file import CsvFile as CsvFile
     from .database import Query as Query
     from .pipeline.expressions import col as col
@@ -28,6 +31,9 @@ else:
 
 _HOMES = {
     "InputError": "..core.errors",
+    "RowFailed": ".chunks.errors",
+    "for_every_group": ".chunks.group",
+    "for_every": ".chunks.in_task",
     "CsvFile": ".csv_file",
     "Query": ".database",
     "col": ".pipeline.expressions",

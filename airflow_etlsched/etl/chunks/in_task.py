@@ -1,0 +1,87 @@
+"""`for_every` in one task, or with no Airflow at all."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ..database import Query
+from ..options import MAX_PARALLEL, Duration, read_count, read_function
+from ..task import report_counts
+from .execution import execute
+from .inputs import Rows, read_rows
+from .job import Job, Work
+from .places import Place, open_progress
+
+
+def for_every(
+    rows: Rows,
+    work: Work,
+    *,
+    parallel: int = 1,
+    processes: bool = False,
+    setup: Callable[[], Any] | None = None,
+    chunk_size: int | None = None,
+    chunk_limit: Duration | None = None,
+    batched: bool = False,
+    pause: Duration = 0,
+    until: Callable[..., object] | None = None,
+    scratch: bool = False,
+    reduce: Callable[[Iterator[Any]], Any] = list,
+    progress: Place = True,
+    job: str | None = None,
+) -> Any:
+    """Call `work` for every row, with the row's fields as its parameters, and return the results in order.
+
+    Args:
+        rows: An iterable, a `Query`, a `CsvFile`, or the path of a .csv, .tsv, .parquet, .jsonl or .txt file.
+        work: Names the fields that it needs, or `row` for the whole row.
+        parallel: How many workers. They are threads, or forked processes with `processes`.
+        setup: Called once for each chunk; what it gives is `work`'s first argument. If it is a generator function
+            or gives a context manager, that ends with the chunk, and sees the error if the chunk fails.
+        chunk_size: Rows in a chunk. By default that follows from how long the setup and the rows take.
+        chunk_limit: How long a chunk may last, setup included, such as "20m".
+        batched: Call `work` once with a list of rows, not once for each.
+        pause: The least time between the starts of two calls.
+        until: Called with each result, in the worker. The first for which it is true is the last.
+        scratch: Pass each call an empty folder as `scratch`. The folders last until `reduce` is done.
+        reduce: Called with an iterator over the results, in the order of the rows. Its value is returned.
+        progress: A folder in which finished chunks are kept for the next try. An Airflow task has one by default.
+        job: A name by which the next try knows this job, in place of its code and the variables that it uses.
+
+    Raises:
+        RowFailed: It names the first row that failed.
+    """
+    what = Job(
+        work,
+        setup=setup,
+        until=until,
+        chunk_size=chunk_size,
+        chunk_limit=chunk_limit,
+        pause=pause,
+        batched=batched,
+        scratch=scratch,
+    )
+    parallel, reduce = (
+        read_count("parallel", parallel, most=MAX_PARALLEL),
+        read_function("reduce", reduce, may_generate=True),
+    )
+    outcome = execute(
+        what,
+        read_rows(rows),
+        reduce,
+        open_progress(progress, what, job, _source(rows)),
+        parallel=parallel,
+        processes=processes,
+    )
+    report_counts(outcome.rows, outcome.rows_out)
+    return outcome.value
+
+
+def _source(rows: Rows) -> object:
+    """Where the rows come from, as far as that has a name."""
+    if isinstance(rows, Query):
+        return rows.sql, rows.parameters, rows.connection if isinstance(rows.connection, str) else None
+    path = rows if isinstance(rows, str | os.PathLike) else getattr(rows, "path", None)
+    return os.path.abspath(path) if isinstance(path, str | os.PathLike) else None

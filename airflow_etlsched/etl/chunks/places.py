@@ -1,0 +1,95 @@
+"""Where a job keeps what must outlive a try."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import logging
+import os
+import re
+import shutil
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from ..fields import name_of
+from ..task import current_context
+from .identity import identify
+from .job import Job
+from .progress import Progress, SavedProgress
+
+KEEP_DAYS = 30  # for what a job that was never retried has left
+_OURS = re.compile(r"etlsched-.*-[0-9a-f]{24}")
+
+log = logging.getLogger(__name__)
+_calls: dict[str, count[int]] = defaultdict(count)  # in each try of each task
+
+Place = bool | str | os.PathLike[str]
+
+
+def configured_folder() -> str:
+    """A local path, or the URL of object storage."""
+    from airflow.sdk.configuration import conf
+
+    return str(conf.get("etlsched", "chunk_folder", fallback="") or _default_folder())
+
+
+def _default_folder() -> Path:
+    return Path(os.environ.get("AIRFLOW_HOME", "~/airflow"), "etlsched-chunks").expanduser()
+
+
+def folder_name(label: str, key: object) -> str:
+    digest = hashlib.sha256(json.dumps(key, default=str, sort_keys=True).encode()).hexdigest()
+    return f"etlsched-{re.sub(r'[^A-Za-z0-9_.]+', '_', label)[:80]}-{digest[:24]}"
+
+
+def task_key(task: Any) -> list[object]:
+    """The same on every try. `region_id` tells the passes of a loop apart."""
+    return [task.dag_id, task.run_id, task.task_id, task.map_index, getattr(task, "region_id", None)]
+
+
+def prune(root: Path) -> None:
+    too_old = time.time() - KEEP_DAYS * 86_400
+    for folder in root.glob("etlsched-*"):
+        with suppress(OSError):  # another task may be pruning too
+            if _OURS.fullmatch(folder.name) and all(p.stat().st_mtime < too_old for p in (folder, *folder.iterdir())):
+                shutil.rmtree(folder)
+
+
+def open_progress(place: Place, job: Job, name: str | None, source: object) -> Progress:
+    """`name`, if the user gives one, stands in for the job's functions."""
+    context = current_context()
+    if place is False or (place is True and not context):
+        return Progress()
+    identity = {"options": json.dumps([job.batched, job.scratch]), **identify("input", source)}
+    identity |= {"job": name} if name else identify("work", job.work) | identify("setup", job.setup)
+    if not context:
+        assert not isinstance(place, bool)
+        return SavedProgress(Path(place).absolute() / folder_name(name or name_of(job.work), identity), identity)
+    try:
+        return _in_task(context, _local_folder() if place is True else Path(place).absolute(), identity)
+    except OSError as problem:
+        if place is not True:
+            raise
+        log.warning("etlsched: progress is not kept, so a retry will redo every row: %s", problem)
+        return Progress()
+
+
+def _local_folder() -> Path:
+    """SQLite needs a real file system."""
+    folder = configured_folder()
+    return _default_folder() if "://" in folder else Path(folder).expanduser()
+
+
+def _in_task(context: Any, root: Path, identity: Mapping[str, str]) -> Progress:
+    task = context["ti"]
+    call = next(_calls[str([task_key(task), task.try_number, task.id])])
+    prune(root)
+    # Clearing a task raises `max_tries`. Whoever clears it may have undone its work, so it starts over.
+    since = {"task (it was cleared)": str(task.max_tries), "run": str(context["dag_run"].start_date)}
+    folder = root / folder_name(f"{task.dag_id}.{task.task_id}", [task_key(task), call])
+    return SavedProgress(folder, {**identity, **since}, resume=task.try_number > 1)

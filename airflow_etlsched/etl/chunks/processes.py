@@ -1,0 +1,177 @@
+"""Workers in forked processes.
+
+They are forked here, not by `multiprocessing`, so the work may be any closure, and so it works under executors whose
+own workers are daemons. Each has a pipe to itself: a worker that is killed holds nothing that another waits for.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe, wait
+from typing import Any, NoReturn
+
+from ...core.errors import InputError
+from .crew import GRACE_SECONDS, Crew
+from .errors import Abandoned, SdkInForkedWorker, WorkerDied, WorkerTraceback
+from .worker import Order, Reply, Worker
+
+POLL_SECONDS = 0.5  # a dead worker's own children may keep its pipe open
+
+
+class Processes(Crew):
+    def __init__(self, workers: Sequence[Worker]) -> None:
+        super().__init__(workers)
+        self._pipes: dict[int, Connection[Any, Any]] = {}
+        self._pids: dict[int, int] = {}
+        self._busy: set[int] = set()
+
+    def start(self) -> None:
+        _flush()
+        for seat, worker in enumerate(self.workers):
+            self._pipes[seat], theirs = Pipe()
+            if not (pid := os.fork()):
+                _live_as_worker(worker, theirs, list(self._pipes.values()))
+            self._pids[seat] = pid
+            theirs.close()
+
+    def send(self, seat: int, order: Order) -> None:
+        try:
+            message = pickle.dumps(order)
+        except Exception as problem:
+            raise InputError(f"rows from {order.start + 1:,} on cannot be sent to a process: {problem}") from None
+        self._busy.add(seat)
+        with suppress(OSError):  # `receive` will find it dead
+            self._pipes[seat].send_bytes(message)
+
+    def receive(self, timeout: float | None) -> tuple[int, Reply] | None:
+        seats = {self._pipes[seat]: seat for seat in self._busy}
+        readable = wait(list(seats), POLL_SECONDS if timeout is None else min(timeout, POLL_SECONDS))
+        for pipe, seat in seats.items():
+            if pipe in readable:
+                self._busy.remove(seat)
+                try:
+                    return seat, _unpack(pipe.recv_bytes())
+                except (EOFError, OSError):
+                    return seat, self._obituary(seat, self._wait_for(seat, GRACE_SECONDS))
+        for seat in self._busy:
+            if not self._pipes[seat].poll() and (status := self._wait_for(seat, 0)) is not None:
+                self._busy.remove(seat)
+                return seat, self._obituary(seat, status)
+        return None
+
+    def dismiss(self) -> None:
+        for seat, pipe in self._pipes.items():
+            with suppress(OSError):  # a later job's workers may hold this end too, so closing it is not enough
+                if seat not in self._busy:
+                    pipe.send(None)
+            pipe.close()
+            if seat in self._busy and seat in self._pids:
+                os.kill(self._pids[seat], signal.SIGTERM)
+        give_up = time.perf_counter() + GRACE_SECONDS
+        for seat, pid in list(self._pids.items()):
+            if self._wait_for(seat, give_up - time.perf_counter()) is None:
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
+
+    def _wait_for(self, seat: int, seconds: float) -> int | None:
+        """Its exit code, or None if it is still running."""
+        give_up = time.perf_counter() + seconds
+        while not (ended := os.waitpid(self._pids[seat], os.WNOHANG))[0]:
+            if time.perf_counter() >= give_up:
+                return None
+            time.sleep(0.001)
+        del self._pids[seat]
+        return os.waitstatus_to_exitcode(ended[1])
+
+    def _obituary(self, seat: int, code: int | None) -> Reply:
+        how = "closed its pipe" if code is None else f"exited with code {code}"
+        if code and code < 0:
+            how = f"was killed by signal {-code}" + (", perhaps for lack of memory" if code == -signal.SIGKILL else "")
+        return Reply(error=WorkerDied(f"its process {how}"), failed_in="work")
+
+
+def _live_as_worker(worker: Worker, pipe: Connection[Any, Any], inherited: list[Connection[Any, Any]]) -> NoReturn:
+    """Ends with `os._exit`, so that nothing of the parent's is cleaned up twice."""
+    try:
+        for other in inherited:
+            other.close()
+        signal.signal(signal.SIGINT, lambda *_: None)  # the parent hears it too, and decides
+        signal.signal(signal.SIGTERM, _abandon)
+        if task_runner := sys.modules.get("airflow.sdk.execution_time.task_runner"):
+            task_runner.SUPERVISOR_COMMS = _NoSupervisor()  # type: ignore[attr-defined]
+        with suppress(EOFError, OSError, Abandoned):
+            while order := pipe.recv():
+                reply = worker.handle(order)
+                if isinstance(reply.error, Abandoned):
+                    break
+                pipe.send_bytes(_pack(reply, worker))
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        try:
+            worker.abandon()
+            _flush()
+        finally:
+            os._exit(128 + signal.SIGTERM)  # read only if it ends before it is dismissed
+
+
+def _abandon(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise Abandoned
+
+
+class _NoSupervisor:
+    """Two processes on the task's one socket would get each other's answers."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise SdkInForkedWorker(
+            "a forked worker cannot call the Task SDK (variables, connections, XComs). "
+            "Read what it needs before for_every, or use threads"
+        )
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):
+            stream.flush()
+
+
+def _pack(reply: Reply, worker: Worker) -> bytes:
+    try:
+        results = pickle.dumps(reply.results)
+    except Exception as problem:
+        reply.count = next((n for n, result in enumerate(reply.results) if not _survives(result)), 0)
+        reply.error, reply.failed_in = InputError(f"its result cannot leave its process: {problem}"), "work"
+        reply.settled = reply.is_open = reply.is_last = False
+        results = pickle.dumps(reply.results[: reply.count])
+        worker.abandon(reply.error)
+    reply.results, trace = [], ""
+    if reply.error:
+        trace = "".join(traceback.format_exception(reply.error))
+        if not _survives(reply.error):
+            reply.error = RuntimeError(f"{type(reply.error).__name__}: {reply.error}")
+    return pickle.dumps((reply, results, trace))
+
+
+def _unpack(message: bytes) -> Reply:
+    parts: tuple[Reply, bytes, str] = pickle.loads(message)
+    reply, results, trace = parts
+    reply.results = pickle.loads(results)
+    if reply.error:
+        reply.error.__cause__ = WorkerTraceback(f"\n{trace}")
+    return reply
+
+
+def _survives(value: object) -> bool:
+    try:
+        pickle.loads(pickle.dumps(value))
+    except Exception:
+        return False
+    return True

@@ -1,0 +1,187 @@
+"""Finished chunks, kept between tries in an SQLite file.
+
+A piece is used again only by the same job, for the same rows at the same place in the input.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import logging
+import pickle
+import secrets
+import shutil
+import sqlite3
+import sys
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...core.errors import InputError
+from ..fields import listed
+
+FORMAT = 1
+PICKLE_PROTOCOL = 5
+FILE_NAME = "progress.sqlite"
+_TABLES = f"""
+    BEGIN;
+    CREATE TABLE job (identity TEXT NOT NULL);
+    CREATE TABLE piece (
+        start INTEGER PRIMARY KEY,
+        count INTEGER NOT NULL,
+        digest BLOB NOT NULL,  -- of its rows
+        open_at INTEGER,       -- the worker whose chunk may yet be rolled back
+        results BLOB NOT NULL  -- a pickled list
+    );
+    CREATE INDEX unsettled ON piece (open_at) WHERE open_at IS NOT NULL;
+    PRAGMA user_version = {FORMAT};
+    COMMIT;
+"""
+
+log = logging.getLogger(__name__)
+
+
+class Progress:
+    """Keeps nothing."""
+
+    folder: Path | None = None
+    rows_restored = 0
+
+    def marks(self, rows: Sequence[Any]) -> list[bytes]:
+        """What each row will be known by."""
+        return []
+
+    def next_saved(self, index: int) -> int:
+        return sys.maxsize
+
+    def rows_saved_at(self, start: int) -> int:
+        return 0
+
+    def restore(self, start: int, marks: Sequence[bytes]) -> list[Any] | None:
+        return None
+
+    def save(self, seat: int, start: int, marks: Sequence[bytes], results: list[Any]) -> None:
+        """It counts as finished once `settle` is called for that worker."""
+
+    def settle(self, seat: int) -> None:
+        pass
+
+    def discard(self, seat: int) -> None:
+        pass
+
+    def close(self, finished: bool) -> None:
+        pass
+
+
+class SavedProgress(Progress):
+    """`identity` says what the job is, part by part. Progress that was saved under another is dropped."""
+
+    folder: Path
+
+    def __init__(self, folder: Path, identity: Mapping[str, str], resume: bool = True) -> None:
+        self.folder = folder
+        self._warned = False
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            self._open()
+        except sqlite3.OperationalError as problem:
+            if "locked" in str(problem):
+                raise InputError(f"the same job is running now, and keeps its progress in {folder}") from None
+            raise OSError(f"{folder}: {problem}") from None
+        except sqlite3.DatabaseError as problem:
+            log.warning("etlsched: starting over, because %s is damaged: %s", folder / FILE_NAME, problem)
+            (folder / FILE_NAME).unlink()
+            self._open()
+        self._claim(identity, resume)
+        self._counts = dict(self._database.execute("SELECT start, count FROM piece"))
+        self._starts = sorted(self._counts)
+
+    def _open(self) -> None:
+        self._database = database = sqlite3.connect(self.folder / FILE_NAME, timeout=0, isolation_level=None)
+        try:
+            database.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = 1")
+            (version,) = database.execute("PRAGMA user_version").fetchone()
+            if version > FORMAT:
+                raise InputError(
+                    f"{self.folder} was saved by a later release (format {version}): upgrade, or delete it"
+                )
+            if not version:
+                database.executescript(_TABLES)
+            database.execute("DELETE FROM piece WHERE open_at IS NOT NULL")
+        except BaseException:
+            database.close()
+            raise
+
+    def _claim(self, identity: Mapping[str, str], resume: bool) -> None:
+        (text,) = self._database.execute("SELECT identity FROM job").fetchone() or ("{}",)
+        earlier = json.loads(text)
+        if resume and earlier == identity:
+            return
+        if resume and earlier:
+            changed = sorted(part for part in {*earlier, *identity} if earlier.get(part) != identity.get(part))
+            log.warning("etlsched: starting over, because these changed since the last try: %s", listed(changed))
+        self._database.executescript("BEGIN; DELETE FROM piece; DELETE FROM job; COMMIT")
+        self._database.execute("INSERT INTO job VALUES (?)", [json.dumps(identity)])
+
+    def marks(self, rows: Sequence[Any]) -> list[bytes]:
+        try:
+            return [hashlib.sha256(pickle.dumps(row, PICKLE_PROTOCOL)).digest() for row in rows]
+        except Exception as problem:
+            self._warn(problem)
+            return [secrets.token_bytes(8)] * len(rows)
+
+    def next_saved(self, index: int) -> int:
+        position = bisect_left(self._starts, index)
+        return self._starts[position] if position < len(self._starts) else sys.maxsize
+
+    def rows_saved_at(self, start: int) -> int:
+        return int(self._counts.get(start, 0))
+
+    def restore(self, start: int, marks: Sequence[bytes]) -> list[Any] | None:
+        try:
+            query = "SELECT results FROM piece WHERE start = ? AND digest = ?"
+            if found := self._database.execute(query, [start, _digest(marks)]).fetchone():
+                results: list[Any] = pickle.loads(found[0])
+                self.rows_restored += len(marks)
+                return results
+        except Exception as problem:
+            self._warn(problem)
+        self._write("DELETE FROM piece WHERE start = ?", start)
+        return None
+
+    def save(self, seat: int, start: int, marks: Sequence[bytes], results: list[Any]) -> None:
+        try:
+            pickled = pickle.dumps(results, PICKLE_PROTOCOL)
+        except Exception as problem:
+            return self._warn(problem)
+        self._write("REPLACE INTO piece VALUES (?, ?, ?, ?, ?)", start, len(marks), _digest(marks), seat, pickled)
+
+    def settle(self, seat: int) -> None:
+        self._write("UPDATE piece SET open_at = NULL WHERE open_at = ?", seat)
+
+    def discard(self, seat: int) -> None:
+        self._database.execute("DELETE FROM piece WHERE open_at = ?", [seat])
+
+    def close(self, finished: bool) -> None:
+        if finished:  # the file goes first, so that no result outlives its scratch folder
+            (self.folder / FILE_NAME).unlink(missing_ok=True)
+        self._database.close()
+        if finished:
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _write(self, statement: str, *values: object) -> None:
+        try:
+            self._database.execute(statement, values)
+        except (sqlite3.Error, OverflowError) as problem:
+            self._warn(problem)
+
+    def _warn(self, problem: Exception) -> None:
+        """The job itself is sound, so it goes on."""
+        if not self._warned:
+            self._warned = True
+            log.warning("etlsched: some progress cannot be kept, so a retry will redo those rows: %s", problem)
+
+
+def _digest(marks: Sequence[bytes]) -> bytes:
+    return hashlib.sha256(b"".join(marks)).digest()
