@@ -10,7 +10,7 @@ from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from itertools import accumulate, repeat
+from itertools import accumulate, chain, repeat
 from numbers import Integral, Real
 from typing import Any
 from uuid import UUID
@@ -20,6 +20,8 @@ import pyarrow as pa
 from ..core.errors import InputError
 from ..estimates.hints import shown
 from .fields import require_distinct
+
+ROWS_AT_ONCE = 4096
 
 _FAMILIES = (bool, Integral, Real, Decimal, str, bytes, datetime, date, UUID, Mapping, Sequence)
 ARROW_KNOWS = (*_FAMILIES, time, timedelta)
@@ -59,8 +61,11 @@ def as_batches(table: Any) -> Iterator[pa.RecordBatch]:
 
 
 def to_rows(batch: pa.RecordBatch) -> Iterator[dict[str, Any]]:
-    records = zip(*(column.to_pylist() for column in batch.columns), strict=True)
-    return map(dict, map(zip, repeat(batch.schema.names), records))
+    """They become Python objects a few at a time, however large the batch is."""
+    names = batch.schema.names
+    parts = (batch.slice(start, ROWS_AT_ONCE) for start in range(0, len(batch), ROWS_AT_ONCE))
+    records = chain.from_iterable(zip(*(column.to_pylist() for column in part.columns), strict=True) for part in parts)
+    return map(dict, map(zip, repeat(names), records))
 
 
 def _pack(values: Sequence[Any], kind: Any, has_nulls: bool) -> pa.Array:

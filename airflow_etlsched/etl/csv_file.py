@@ -6,8 +6,9 @@ import codecs
 import csv
 import io
 import os
+from collections import deque
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import reduce
 from itertools import islice
 from typing import Any
@@ -84,17 +85,16 @@ class CsvFile:
         if "\0" in "".join(lines[:1]):
             raise UnicodeError
         layout = read_layout(lines, self._separator, self._skip)
-        schema = self._schema(layout)
         first_row, quotes_checked = 1, layout.spaced
         for columns in self._blocks(layout, block_bytes, layout.has_rows or sum(map(len, lines)) < len(start)):
-            if not quotes_checked and any(map(_has_line_break, columns)):
+            if not quotes_checked and any(may_hold(column, b"\r\n") for column in columns):
                 self._check_quotes(layout)
                 quotes_checked = True
             columns = _named_only(layout, _without_empty_rows(columns))
-            yield self._typed(schema, columns, first_row)
+            yield self._typed(layout, columns, first_row)
             first_row += len(columns[0])
         if first_row == 1:
-            yield self._typed(schema, [pa.nulls(0, pa.string())] * len(schema), first_row)
+            yield self._typed(layout, [pa.nulls(0, pa.string()) for name in _names(layout) if name], first_row)
 
     def _schema(self, layout: Layout) -> pa.Schema:
         """As text. A column whose type is declared takes the spelling of the declaration."""
@@ -104,7 +104,8 @@ class CsvFile:
         require_distinct([field.name for field in fields])
         return pa.schema(fields)
 
-    def _typed(self, schema: pa.Schema, columns: list[pa.Array], first_row: int) -> pa.RecordBatch:
+    def _typed(self, layout: Layout, columns: list[pa.Array], first_row: int) -> pa.RecordBatch:
+        schema = self._schema(layout)
         columns = [
             convert(name, column, self._types[name], first_row, self._decimal) if name in self._types else column
             for name, column in zip(schema.names, columns, strict=True)
@@ -144,13 +145,20 @@ class CsvFile:
 
     def _check_quotes(self, layout: Layout) -> None:
         """After a stray quote Arrow takes the rows that follow for one value, and says nothing."""
-        for _ in self._records(layout):
-            pass
+        try:
+            with self._strict_reader(layout) as reader:
+                deque(reader, maxlen=0)
+        except csv.Error:
+            deque(self._records(layout), maxlen=0)  # slower, but it knows the line
 
-    def _records(self, layout: Layout) -> Iterator[list[str]]:
+    @contextmanager
+    def _strict_reader(self, layout: Layout) -> Iterator[Any]:
         with self._text() as text:
             lines = islice(text, layout.header_line, None)
-            reader = csv.reader(lines, delimiter=layout.separator, skipinitialspace=layout.spaced, strict=True)
+            yield csv.reader(lines, delimiter=layout.separator, skipinitialspace=layout.spaced, strict=True)
+
+    def _records(self, layout: Layout) -> Iterator[list[str]]:
+        with self._strict_reader(layout) as reader:
             line = layout.header_line + 1
             try:
                 for fields in reader:
@@ -195,6 +203,7 @@ def _without_empty_rows(columns: list[pa.Array]) -> list[pa.Array]:
     return [column.filter(filled) for column in columns]
 
 
-def _has_line_break(column: pa.Array) -> bool:
+def may_hold(column: pa.Array, characters: bytes) -> bool:
+    """A quick look at a text column's bytes. Those of a slice include its neighbours'."""
     text = bytes(column.buffers()[2] or b"")
-    return b"\n" in text or b"\r" in text
+    return any(character in text for character in characters)

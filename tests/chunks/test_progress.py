@@ -159,6 +159,32 @@ def test_work_that_writes_to_a_file_opened_anew_starts_over(job, broken, tmp_pat
     assert len((tmp_path / "out").read_text().split()) == 100
 
 
+def test_work_that_gathers_in_memory_starts_over(job, broken, caplog):
+    def gather():
+        gathered = []
+        job(range(100), lambda number: gathered.append(checked(broken, number)))
+        return gathered
+
+    fail_once(gather, broken)
+    assert gather() == list(range(100))
+    assert "what the work does to variable gathered of work may not outlast this try" in caplog.text
+
+
+def test_work_inside_the_callers_transaction_starts_over(job, broken):
+    def load():
+        with database:
+            job(
+                range(100),
+                lambda number: database.execute("INSERT INTO t VALUES (?)", [checked(broken, number)]).rowcount,
+            )
+
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("CREATE TABLE t (n)")
+        fail_once(load, broken)
+        load()
+        assert database.execute("SELECT count(*) FROM t").fetchone() == (100,)
+
+
 def test_a_named_job_resumes_with_mended_code(job, broken):
     fail_once(job, broken, range(52), partial(checked, broken), job="nightly")
     assert job(range(52), lambda number: "new", job="nightly") == [*range(50), "new", "new"]

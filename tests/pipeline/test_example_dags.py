@@ -30,4 +30,4 @@ def test_streaming_pipeline_sums_by_country_and_shows_its_steps(airflow):
     for number in range(100_000):
         cents[("DE", "FR", "SE", "US")[number % 4]] += 250 * (number % 3 + 1) * (number % 5 > 0)
     assert str([{"country": name, "orders": 20_000, "cents": total} for name, total in cents.items()]) in output
-    assert any(line.split()[:6] == ["filter", "2", "mm", "100,000", "80,000", "0.800"] for line in output.splitlines())
+    assert any(line.split()[:6] == ["filter", "1", "mm", "100,000", "80,000", "0.800"] for line in output.splitlines())

@@ -66,7 +66,7 @@ def test_a_file_as_people_save_it_gives_the_same_rows(saved, content):
 )
 def test_where_it_cannot_tell_the_message_says_what_to_pass(saved, content, encoding, message, options):
     with pytest.raises(InputError, match=message):
-        list(CsvFile(saved(content, encoding)))
+        list(CsvFile(saved(content, encoding), types={"id": int}))
     assert list(CsvFile(saved(content, encoding), types={"id": int}, **options)) == ROWS
 
 

@@ -267,6 +267,19 @@ pipeline.run(spill_folder=".")
     assert not os.listdir(tmp_path)
 
 
+def test_the_next_run_removes_the_draft_of_a_killed_run_but_not_of_a_live_one(tmp_path):
+    def run(function):
+        pipeline = Pipeline()
+        pipeline.read_rows(numbers(1)).filter(function).write_csv(tmp_path / "out[1].csv")
+        pipeline.run()
+
+    (tmp_path / ".out[1].csv.0123abcd.part").write_text("half")
+    drafts = []
+    run(lambda: run(lambda: True) or drafts.extend(tmp_path.glob(".*")))
+    assert len(drafts) == 1
+    assert os.listdir(tmp_path) == ["out[1].csv"]
+
+
 def test_it_never_imports_airflow_and_streams_without_duckdb(tmp_path):
     program = """
 import sys

@@ -136,16 +136,17 @@ class Dispatcher:
         finished, rest = seat.piece.split(reply.count)
         seat.piece, seat.is_open = None, reply.is_open
         self._timings.setup_seconds = reply.setup_seconds
+        if reply.settled and seat.unsettled_from < NEVER:
+            self._progress.settle(number)
+            seat.unsettled_from = NEVER
         if reply.count:
             self._timings.add(reply.count, reply.seconds)
             self._done[finished.start] = Done(finished.start, reply.count, reply.results)
-            self._progress.save(number, finished.start, finished.marks, reply.results)
-            seat.unsettled_from = min(finished.start, seat.unsettled_from)
+            self._progress.save(finished.start, finished.marks, reply.results, None if reply.settled else number)
+            if not reply.settled:
+                seat.unsettled_from = min(finished.start, seat.unsettled_from)
         if reply.is_last:
             self._end_at(rest.start)
-        if reply.settled:
-            self._progress.settle(number)
-            seat.unsettled_from = NEVER
         if reply.error:
             self._fail(seat, rest, reply)
         else:

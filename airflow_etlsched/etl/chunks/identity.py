@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import hashlib
 import inspect
-import io
 import pickle
 import secrets
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+import msgspec
+
 MAX_DEPTH = 100
+LARGE = 1000  # items, above which plain data is worth encoding in one call
 
 Seen = dict[int, tuple[object, bytes]]  # by id; it keeps its objects alive, so that no other takes their ids
 
 _PLAIN = frozenset({str, bytes, int, float, bool, type(None)})
+_WRITES = ("rollback", "execute", "write", "writerow", "put_nowait")  # connections, open files, queues
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
 
@@ -27,7 +31,10 @@ def identify(name: str, value: object) -> dict[str, str]:
     function = inspect.unwrap(value) if isinstance(value, FunctionType) else value
     parts = dict(_parts(function)) if isinstance(function, FunctionType) else {"": function}
     seen: Seen = {id(function): (function, b"itself")} if isinstance(function, FunctionType) else {}
-    return {f"{name} {part}".strip(): hashlib.sha256(_describe(each, seen)).hexdigest() for part, each in parts.items()}
+    return {
+        (f"{part} of {name}" if part else name): hashlib.sha256(_describe(each, seen)).hexdigest()
+        for part, each in parts.items()
+    }
 
 
 def _parts(function: FunctionType) -> Iterator[tuple[str, object]]:
@@ -93,18 +100,21 @@ def _contents(value: Any) -> bytes | list[Any]:
         return [value.__func__, value.__self__]
     if isinstance(value, partial):
         return [value.func, value.args, value.keywords]
-    if isinstance(value, io.IOBase):
-        # Opening it again has wiped what earlier tries wrote.
-        return secrets.token_bytes(8) if "w" in str(getattr(value, "mode", "")) and not _is_standard(value) else b""
+    if kind in (dict, list, tuple) and len(value) > LARGE:
+        with suppress(TypeError, OverflowError, RecursionError, UnicodeError):
+            return msgspec.msgpack.encode(value)
     if isinstance(value, Mapping):
         return [*value.keys(), *value.values()]
     if isinstance(value, list | tuple | set | frozenset):
         return list(value)
     if not _is_library(kind.__module__) and hasattr(value, "__dict__"):
         return [kind, vars(value)]
+    if any(hasattr(kind, name) for name in _WRITES) and not _is_standard(value):
+        # What earlier tries sent to it may have been rolled back or overwritten since, so it is never the same.
+        return secrets.token_bytes(8)
     try:
         return pickle.dumps(value, 5)
-    except Exception:  # a connection, a lock or the like
+    except Exception:  # a lock, a client or the like
         return b""
 
 

@@ -78,5 +78,4 @@ def _table_rows(table: object) -> Iterator[Any]:
     with needing_extra("Reading a table"):
         from ..arrays import as_batches, to_rows
     for batch in as_batches(table):
-        for start in range(0, len(batch), 4096):
-            yield from to_rows(batch.slice(start, 4096))
+        yield from to_rows(batch)

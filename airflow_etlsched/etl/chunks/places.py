@@ -10,7 +10,7 @@ import re
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -20,7 +20,7 @@ from ..fields import name_of
 from ..task import current_context
 from .identity import identify
 from .job import Job
-from .progress import Progress, SavedProgress
+from .progress import Identity, Progress, SavedProgress
 
 KEEP_DAYS = 30  # for what a job that was never retried has left
 _OURS = re.compile(r"etlsched-.*-[0-9a-f]{24}")
@@ -65,11 +65,14 @@ def open_progress(place: Place, job: Job, name: str | None, source: object) -> P
     context = current_context()
     if place is False or (place is True and not context):
         return Progress()
-    identity = {"options": json.dumps([job.batched, job.scratch]), **identify("input", source)}
-    identity |= {"job": name} if name else identify("work", job.work) | identify("setup", job.setup)
+    fixed = {"options": json.dumps([job.batched, job.scratch]), **identify("input", source)}
+
+    def identity() -> Identity:
+        return fixed | ({"job": name} if name else identify("work", job.work) | identify("setup", job.setup))
+
     if not context:
         assert not isinstance(place, bool)
-        return SavedProgress(Path(place).absolute() / folder_name(name or name_of(job.work), identity), identity)
+        return _outside_tasks(Path(place).absolute(), name or name_of(job.work), identity)
     try:
         return _in_task(context, _local_folder() if place is True else Path(place).absolute(), identity)
     except OSError as problem:
@@ -85,11 +88,24 @@ def _local_folder() -> Path:
     return _default_folder() if "://" in folder else Path(folder).expanduser()
 
 
-def _in_task(context: Any, root: Path, identity: Mapping[str, str]) -> Progress:
+def _outside_tasks(root: Path, label: str, identity: Callable[[], Identity]) -> Progress:
+    """Jobs may share `root`, so each identity has a folder to itself."""
+    folder = root / folder_name(label, identity())
+    if not folder.exists() and any(root.glob(f"{folder.name.rpartition('-')[0]}-*")):
+        log.warning(
+            "etlsched: the progress in %s is not used: it was saved with another input, other code or other values of "
+            "the variables that %s uses. To resume whatever those are, name the job with `job`",
+            root,
+            label,
+        )
+    return SavedProgress(folder, identity)
+
+
+def _in_task(context: Any, root: Path, identity: Callable[[], Identity]) -> Progress:
     task = context["ti"]
     call = next(_calls[str([task_key(task), task.try_number, task.id])])
     prune(root)
     # Clearing a task raises `max_tries`. Whoever clears it may have undone its work, so it starts over.
     since = {"task (it was cleared)": str(task.max_tries), "run": str(context["dag_run"].start_date)}
     folder = root / folder_name(f"{task.dag_id}.{task.task_id}", [task_key(task), call])
-    return SavedProgress(folder, {**identity, **since}, resume=task.try_number > 1)
+    return SavedProgress(folder, lambda: identity() | since, resume=task.try_number > 1)

@@ -14,15 +14,16 @@ import shutil
 import sqlite3
 import sys
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 from ...core.errors import InputError
-from ..fields import listed
 
 FORMAT = 1
 PICKLE_PROTOCOL = 5
+CHECK_PAYOFF = 50  # the job is identified again after this many times as long as that takes
 FILE_NAME = "progress.sqlite"
 _TABLES = f"""
     BEGIN;
@@ -38,6 +39,8 @@ _TABLES = f"""
     PRAGMA user_version = {FORMAT};
     COMMIT;
 """
+
+Identity = dict[str, str]
 
 log = logging.getLogger(__name__)
 
@@ -61,8 +64,8 @@ class Progress:
     def restore(self, start: int, marks: Sequence[bytes]) -> list[Any] | None:
         return None
 
-    def save(self, seat: int, start: int, marks: Sequence[bytes], results: list[Any]) -> None:
-        """It counts as finished once `settle` is called for that worker."""
+    def save(self, start: int, marks: Sequence[bytes], results: list[Any], open_at: int | None) -> None:
+        """If its chunk is still open at a worker, it counts as finished once `settle` is called for that worker."""
 
     def settle(self, seat: int) -> None:
         pass
@@ -75,13 +78,19 @@ class Progress:
 
 
 class SavedProgress(Progress):
-    """`identity` says what the job is, part by part. Progress that was saved under another is dropped."""
+    """`identify` says what the job is, part by part. Progress that was saved under another identity is dropped.
+
+    So is that of a job whose identity changes as it runs: it keeps its effects in memory or in an open transaction,
+    where the next try would not find them.
+    """
 
     folder: Path
 
-    def __init__(self, folder: Path, identity: Mapping[str, str], resume: bool = True) -> None:
+    def __init__(self, folder: Path, identify: Callable[[], Identity], resume: bool = True) -> None:
         self.folder = folder
-        self._warned = False
+        self._identify, self._next_check = identify, 0.0
+        self._identity = self._identified()
+        self._warned = self._given_up = False
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             self._open()
@@ -93,7 +102,7 @@ class SavedProgress(Progress):
             log.warning("etlsched: starting over, because %s is damaged: %s", folder / FILE_NAME, problem)
             (folder / FILE_NAME).unlink()
             self._open()
-        self._claim(identity, resume)
+        self._claim(resume)
         self._counts = dict(self._database.execute("SELECT start, count FROM piece"))
         self._starts = sorted(self._counts)
 
@@ -113,16 +122,31 @@ class SavedProgress(Progress):
             database.close()
             raise
 
-    def _claim(self, identity: Mapping[str, str], resume: bool) -> None:
+    def _claim(self, resume: bool) -> None:
         (text,) = self._database.execute("SELECT identity FROM job").fetchone() or ("{}",)
-        earlier = json.loads(text)
-        if resume and earlier == identity:
+        changed = _differences(earlier := json.loads(text), self._identity)
+        if resume and not changed:
             return
         if resume and earlier:
-            changed = sorted(part for part in {*earlier, *identity} if earlier.get(part) != identity.get(part))
-            log.warning("etlsched: starting over, because these changed since the last try: %s", listed(changed))
+            log.warning("etlsched: starting over, because this changed since the last try: %s", changed)
         self._database.executescript("BEGIN; DELETE FROM piece; DELETE FROM job; COMMIT")
-        self._database.execute("INSERT INTO job VALUES (?)", [json.dumps(identity)])
+        self._database.execute("INSERT INTO job VALUES (?)", [json.dumps(self._identity)])
+
+    def _identified(self) -> Identity:
+        began = perf_counter()
+        identity = self._identify()
+        self._next_check = began + CHECK_PAYOFF * (perf_counter() - began)
+        return identity
+
+    def _check_identity(self) -> None:
+        if not self._given_up and (changed := _differences(self._identity, self._identified())):
+            self._given_up, self._counts, self._starts = True, {}, []
+            self._database.execute("DELETE FROM piece")
+            log.warning(
+                "etlsched: a retry will redo every row, because what the work does to %s may not outlast this try. "
+                "Return results and open connections in `setup`, or vouch for the job by naming it with `job`",
+                changed,
+            )
 
     def marks(self, rows: Sequence[Any]) -> list[bytes]:
         try:
@@ -150,12 +174,16 @@ class SavedProgress(Progress):
         self._write("DELETE FROM piece WHERE start = ?", start)
         return None
 
-    def save(self, seat: int, start: int, marks: Sequence[bytes], results: list[Any]) -> None:
+    def save(self, start: int, marks: Sequence[bytes], results: list[Any], open_at: int | None) -> None:
+        if perf_counter() >= self._next_check:
+            self._check_identity()
+        if self._given_up:
+            return
         try:
             pickled = pickle.dumps(results, PICKLE_PROTOCOL)
         except Exception as problem:
             return self._warn(problem)
-        self._write("REPLACE INTO piece VALUES (?, ?, ?, ?, ?)", start, len(marks), _digest(marks), seat, pickled)
+        self._write("REPLACE INTO piece VALUES (?, ?, ?, ?, ?)", start, len(marks), _digest(marks), open_at, pickled)
 
     def settle(self, seat: int) -> None:
         self._write("UPDATE piece SET open_at = NULL WHERE open_at = ?", seat)
@@ -166,6 +194,8 @@ class SavedProgress(Progress):
     def close(self, finished: bool) -> None:
         if finished:  # the file goes first, so that no result outlives its scratch folder
             (self.folder / FILE_NAME).unlink(missing_ok=True)
+        else:
+            self._check_identity()
         self._database.close()
         if finished:
             shutil.rmtree(self.folder, ignore_errors=True)
@@ -181,6 +211,10 @@ class SavedProgress(Progress):
         if not self._warned:
             self._warned = True
             log.warning("etlsched: some progress cannot be kept, so a retry will redo those rows: %s", problem)
+
+
+def _differences(first: Identity, second: Identity) -> str:
+    return ", ".join(sorted(part for part in {*first, *second} if first.get(part) != second.get(part)))
 
 
 def _digest(marks: Sequence[bytes]) -> bytes:

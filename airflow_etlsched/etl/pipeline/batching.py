@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import is_dataclass
 from itertools import chain, islice
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
@@ -16,7 +18,7 @@ from ..column_types import convert
 from ..fields import find_field
 
 FIRST_ROWS = 64
-MAX_ROWS = 16_384
+MAX_ROWS = 4096  # more Python objects than this at once are slower, as they leave the processor's cache
 GROWTH = 16
 
 
@@ -36,10 +38,9 @@ class Batcher:
     def from_rows(self, rows: Iterable[Any]) -> Iterator[pa.RecordBatch]:
         mappings = map(_as_dict, rows)
         while taken := list(islice(mappings, self.rows)):
-            names = dict.fromkeys(chain.from_iterable(taken))
-            if not names and not self._types:
+            if not (columns := _by_column(taken)) and not self._types:
                 raise InputError(f"row {self._made + 1:,} has no fields")
-            yield self.from_columns({name: [row.get(name) for row in taken] for name in names}, len(taken))
+            yield self.from_columns(columns, len(taken))
 
     def from_columns(self, columns: Mapping[str, Sequence[Any]], rows: int) -> pa.RecordBatch:
         arrays = {str(name): self.column(name, values, self._made + 1) for name, values in columns.items()}
@@ -60,6 +61,13 @@ class Batcher:
             raise InputError(
                 f"column {name!r}, rows {first_row:,} to {first_row + len(values) - 1:,}: {problem}"
             ) from None
+
+
+def _by_column(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    if len(set(map(len, rows))) == 1:
+        with suppress(KeyError):
+            return {name: list(map(itemgetter(name), rows)) for name in rows[0]}
+    return {name: [row.get(name) for row in rows] for name in dict.fromkeys(chain.from_iterable(rows))}
 
 
 def _as_dict(row: Any) -> dict[str, Any]:

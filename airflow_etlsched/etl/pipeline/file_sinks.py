@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import fcntl
+import glob
 import json
 import os
 import secrets
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
@@ -16,7 +19,7 @@ import pyarrow.csv
 
 from ...core.errors import InputError
 from ..arrays import scalar, to_array
-from ..csv_file import read_separator
+from ..csv_file import may_hold, read_separator
 from ..parquet_file import parquet_batches
 from .schemas import NO_COLUMNS, conform, kind_of
 from .spool import Spool
@@ -56,6 +59,7 @@ class FileSink(Sink):
         self.schema = NO_COLUMNS
         self._writer: Writer | None = None
         self._later = Spool(run.spill_folder)
+        self._remove_dead_drafts()
         self._draft = self._new_draft()
         run.cleanup.callback(self._close)
 
@@ -85,10 +89,19 @@ class FileSink(Sink):
     def publish(self) -> None:
         self._draft.replace(self.target)
 
+    def _remove_dead_drafts(self) -> None:
+        """Those of a run that was killed. A live run holds a lock on its own."""
+        for draft in self.target.parent.glob(f".{glob.escape(self.target.name[:50])}.{'[0-9a-f]' * 8}.part"):
+            with suppress(OSError), draft.open("r+b") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                draft.unlink()
+
     def _new_draft(self) -> Path:
         draft = self.target.with_name(f".{self.target.name[:50]}.{secrets.token_hex(4)}.part")
         self.run.cleanup.callback(draft.unlink, missing_ok=True)
-        draft.touch(exist_ok=False)
+        file = self.run.cleanup.enter_context(draft.open("xb"))
+        with suppress(OSError):  # some file systems have no locks, and then nothing is removed either
+            fcntl.flock(file, fcntl.LOCK_EX)
         if self.target.exists():
             draft.chmod(self.target.stat().st_mode & 0o777 | 0o600)  # a private file stays private
         return draft
@@ -203,14 +216,17 @@ class _CsvWriter:
         return column
 
     def _quoted(self, columns: list[pa.Array]) -> pa.Buffer:
-        special = rf'["\r\n\x{ord(self._separator):02x}]' + ("|^$" if len(columns) == 1 else "")
+        special, alone = f'"\r\n{self._separator}'.encode(), len(columns) == 1
+        # An empty line would be read as no row at all.
+        pattern = "[" + "".join(f"\\x{byte:02x}" for byte in special) + ("]|^$" if alone else "]")
         nothing, quote = scalar(""), scalar('"')
         cells = []
         for column in columns:
             text = pc.coalesce(column.cast(pa.string()), nothing)
-            if pc.any(needed := pc.match_substring_regex(text, special)).as_py():
-                quoted = pc.binary_join_element_wise(quote, pc.replace_substring(text, '"', '""'), quote, nothing)
-                text = pc.if_else(needed, quoted, text)
+            if alone or may_hold(text, special):
+                escaped = pc.replace_substring(text, '"', '""') if may_hold(text, b'"') else text
+                quoted = pc.binary_join_element_wise(quote, escaped, quote, nothing)
+                text = pc.if_else(pc.match_substring_regex(text, pattern), quoted, text)
             cells.append(text)
         lines = pc.binary_join_element_wise(*cells, scalar(self._separator))
         lines = pc.binary_join_element_wise(lines, nothing, scalar("\n"))

@@ -72,7 +72,7 @@ class Pipeline:
 
     def read_rows(self, rows: Any, *, types: Types | None = None) -> Flow:
         """An iterable of dicts or of Arrow batches, a table or data frame, or a function that gives one of those."""
-        return self._add("read rows", ReadRows(rows, types))
+        return self._add(f"read {name_of(rows) if callable(rows) else 'rows'}", ReadRows(rows, types))
 
     def run(
         self,
@@ -106,6 +106,7 @@ class Pipeline:
         if not all(isinstance(flow, Flow) and flow._pipeline is self for flow in inputs):
             raise InputError(f"the inputs of {name} must be flows of one pipeline")
         step.inputs = [flow._step for flow in inputs]
+        name = name.removesuffix(" <lambda>")
         names = (name if number == 1 else f"{name} {number}" for number in range(1, MAX_STEPS + 1))
         step.name = next(each for each in names if each not in self._steps)
         self._steps[step.name] = step
@@ -140,7 +141,7 @@ class Flow:
         self._pipeline, self._step = pipeline, step
 
     def _then(self, name: str, step: Step, *others: Flow) -> Flow:
-        return self._pipeline._add(name.removesuffix(" <lambda>"), step, self, *others)
+        return self._pipeline._add(name, step, self, *others)
 
     def named(self, name: str) -> Flow:
         """Give the last step another name in reports and errors."""

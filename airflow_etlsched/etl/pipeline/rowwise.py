@@ -82,6 +82,9 @@ class RowFunction:
     def flattened(self, results: list[Any], batch: pa.RecordBatch, first_row: int) -> Iterator[Any]:
         """A generator's own code runs only now, so its errors need their row too."""
         for position, rows in enumerate(results):
+            if type(rows) is dict:
+                yield rows
+                continue
             try:
                 for row in [rows] if hasattr(rows, "keys") else rows or ():
                     if self._run.stopped:
