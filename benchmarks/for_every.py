@@ -17,7 +17,7 @@ from airflow_etlsched.report.terminal import print_table
 
 WORKERS = 8
 # Name, rows, and seconds of setup and of a row. The first is 10,000 rows of 20 s + 10 s, 5,000 times faster.
-SHAPES = [("the text's", 10_000, 0.004, 0.002), ("dear setup", 2_000, 0.5, 0.004), ("few rows", 100, 0.2, 0.1)]
+SHAPES = [("the text's", 10_000, 0.004, 0.002), ("dear setup", 400, 0.2, 0.01), ("few rows", 100, 0.2, 0.1)]
 ITEMS = 1_000_000
 
 
@@ -43,8 +43,7 @@ def compare_chunking(name: str, rows: int, setup: float, row: float) -> list[lis
     # A sleep lasts longer than it is asked to, which is no overhead of ours.
     late = timed(lambda: [time.sleep(0.002) for _ in range(200)]) / 200 - 0.002
     job = partial(for_every, parallel=WORKERS, setup=partial(time.sleep, setup))
-    one_each = timed(lambda: job(range(rows // 10), each, chunk_size=1)) * 10 if setup > 0.2 else None
-    one_each = one_each or timed(lambda: job(range(rows), each, chunk_size=1))
+    one_each = timed(lambda: job(range(rows), each, chunk_size=1))
     per_worker = -(-rows // WORKERS)
     ways = {
         "threads": (lambda: job(range(rows), each), late),
@@ -74,7 +73,6 @@ def nothing_from(row: dict[str, object]) -> object:
 
 def overhead() -> None:
     rows = [{"id": number, "name": f"customer {number}"} for number in range(ITEMS)]
-    table = []
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2) as threads:
 
         def with_a_pool() -> None:

@@ -56,8 +56,31 @@ def as_batches(table: Any) -> Iterator[pa.RecordBatch]:
         raise InputError(f"expected an Arrow batch or table, or a data frame, not {shown(table)}")
     with pa.RecordBatchReader.from_stream(table) as reader:
         require_distinct(reader.schema.names)
-        yield no_rows(reader.schema)
-        yield from reader
+        yield workable(no_rows(reader.schema))
+        yield from map(workable, reader)
+
+
+def workable(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Without Polars' view types, which most of Arrow's functions refuse, and without pandas' unnamed index."""
+    columns = zip(batch.schema.names, batch.columns, strict=True)
+    kept = {name: _without_views(column) for name, column in columns if not name.startswith("__index_level_")}
+    return pa.RecordBatch.from_arrays(list(kept.values()), list(kept))
+
+
+def _without_views(column: pa.Array) -> pa.Array:
+    if "_view" not in str(column.type):
+        return column
+    if pa.types.is_dictionary(column.type):
+        return _without_views(column.dictionary).take(column.indices)
+    return column.cast(_plain_type(column.type))
+
+
+def _plain_type(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(kind):
+        return pa.struct(field.with_type(_plain_type(field.type)) for field in kind)
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.large_list(_plain_type(kind.value_type))
+    return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
 
 
 def to_rows(batch: pa.RecordBatch) -> Iterator[dict[str, Any]]:

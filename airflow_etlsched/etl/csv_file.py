@@ -6,6 +6,8 @@ import codecs
 import csv
 import io
 import os
+import shutil
+import tempfile
 from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
@@ -123,7 +125,6 @@ class CsvFile:
                 block_size=block_bytes,
                 skip_rows=layout.header_line,
                 column_names=positions,
-                encoding=self._encoding,
             )
             parsing = pyarrow.csv.ParseOptions(
                 delimiter=layout.separator,
@@ -133,9 +134,20 @@ class CsvFile:
             converting = pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(positions, pa.string()), null_values=[""], strings_can_be_null=True
             )
-            with pyarrow.csv.open_csv(self.path, reading, parsing, converting) as reader:
+            with self._as_utf8() as path, pyarrow.csv.open_csv(path, reading, parsing, converting) as reader:
                 for batch in reader:
                     yield batch.columns
+
+    @contextmanager
+    def _as_utf8(self) -> Iterator[str]:
+        """Arrow would decode in Python on a thread of its own, which can hang the interpreter as it exits."""
+        if self._encoding == "utf-8":
+            yield self.path
+            return
+        with self._text() as text, tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as copy:
+            shutil.copyfileobj(text, copy)
+            copy.seek(0)
+            yield f"/dev/fd/{copy.fileno()}"
 
     def _spaced_blocks(self, layout: Layout) -> Iterator[list[pa.Array]]:
         """Arrow does not see a quote that follows a space."""

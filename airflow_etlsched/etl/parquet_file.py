@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 
 from ..core.errors import InputError
-from .arrays import no_rows
+from .arrays import no_rows, workable
 from .fields import require_distinct, require_field
 
 BATCH_BYTES = 1 << 20
@@ -26,9 +26,9 @@ def parquet_batches(
             schema, facts = file.schema_arrow, file.metadata
             require_distinct(schema.names)
             names = [require_field(name, schema.names) for name in columns] if columns else schema.names
-            yield no_rows(pa.schema(map(schema.field, names)))
+            yield workable(no_rows(pa.schema(map(schema.field, names))))
             size = sum(facts.row_group(number).total_byte_size for number in range(facts.num_row_groups))
             rows = max(1, min(batch_bytes * facts.num_rows // max(size, 1), MAX_ROWS))
-            yield from file.iter_batches(rows, columns=names, use_threads=False)
+            yield from map(workable, file.iter_batches(rows, columns=names, use_threads=False))
     except (InputError, pa.ArrowInvalid) as problem:
         raise InputError(f"{path}: {problem}") from None

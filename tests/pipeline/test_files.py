@@ -1,5 +1,7 @@
 import csv
 import gzip
+import subprocess
+import sys
 from datetime import date, datetime, time, timezone
 from decimal import Decimal
 
@@ -129,6 +131,12 @@ def test_any_text_passes_through(tmp_path_factory, rows):
     copied(source)
     with source.with_name("out.csv").open(newline="", encoding="utf-8") as file:
         assert list(csv.reader(file)) == rows
+
+
+def test_python_can_exit_in_the_middle_of_a_file(saved):
+    source = saved("name,n\n" + "Zoë,1\n" * 2_000_000, "cp1252")
+    program = "import sys, airflow_etlsched.etl as etl; next(rows := iter(etl.CsvFile(sys.argv[1], encoding='cp1252')))"
+    assert subprocess.run([sys.executable, "-c", program, source], timeout=120).returncode == 0
 
 
 def test_a_file_without_rows_keeps_its_header(saved):

@@ -1,6 +1,7 @@
 """Scheduling: policies, bounded queues, subflows, and what a failure leaves behind."""
 
 import os
+import re
 import signal
 import sqlite3
 import subprocess
@@ -97,10 +98,10 @@ def test_every_policy_writes_the_same_bytes(tmp_path):
     assert len(written) == 1
 
 
-def turns(policy, **options):
+def turns(policy, rows=512, **options):
     """The order in which three steps in a row are given their batches."""
     pipeline, order = Pipeline(), []
-    flow = pipeline.read_rows(numbers(512))
+    flow = pipeline.read_rows(numbers(rows))
     for name in "abc":
         flow = flow.map_batches(lambda batch, name=name: order.append(name) or batch)
     flow.collect()
@@ -129,12 +130,11 @@ def test_mcm_spares_memory_only_around_blocking_steps():
     assert [steps[name].policy for name in ("simple", "before", "sort")] == ["mc", "mm", "mm"]
 
 
-def test_the_adaptive_policy_learns_what_spares_memory():
-    pipeline = Pipeline()
-    pipeline.read_rows(numbers(100_000)).filter(col("key") > 1).for_each(lambda: None)
-    report = pipeline.run("adaptive", objectives={"memory": 1}, queue_mb=16 * KB, batch_mb=KB)
-    assert report.steps["filter"].policy.startswith("adaptive (")
-    assert report.rows_out == sum(row["key"] > 1 for row in numbers(100_000))
+def test_the_adaptive_policy_switches_as_it_runs_and_names_its_favourite():
+    order, report = turns("adaptive", rows=20_000, objectives={"memory": 1})
+    assert "aaaabbbb" in order
+    assert "abcabcabc" in order
+    assert re.fullmatch(r"adaptive \(\w+ best\)", report.steps["collect"].policy)
 
 
 def test_each_step_is_measured_and_shown():
@@ -246,7 +246,8 @@ def test_a_failure_stops_the_other_subflows_and_closes_their_sources():
 )
 def test_ctrl_c_leaves_nothing_behind(tmp_path, slow_part):
     program = f"""
-import time
+import signal, time
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 from airflow_etlsched.etl import Pipeline
 def say(n):
     if n == 0:

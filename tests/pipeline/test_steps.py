@@ -36,6 +36,7 @@ ROW = {"a": 7, "b": 2, "text": "x", "none": None, "price": Decimal("0.10"), "day
         (col("none").isin(["x"]), False),
         (col("text").isin(["x", "y"]), True),
         (col("day") >= date(2027, 1, 1), True),
+        (col("day") < "2027-01-02", False),
         (col("text").apply(pc.utf8_upper), "X"),
         (col("none").apply(pc.utf8_upper), None),
         (col("a").cast(str).cast(float), 7.0),
@@ -131,6 +132,31 @@ class Record:
 )
 def test_kinds_of_iterables(rows):
     assert through(rows) == [{"n": 1}]
+
+
+def test_a_map_gives_rows_of_any_kind_and_nothing_else():
+    assert through(column("n", 1), lambda flow: flow.map(Record)) == [{"n": 1}]
+    with pytest.raises(StepFailed, match="a row must be a dict, a named tuple or a dataclass, not 0"):
+        through(column("n", 0), lambda flow: flow.map(lambda n: n))
+
+
+def test_tables_as_polars_and_pandas_hand_them_over():
+    text = pa.array(["7", "x"], pa.string_view())
+    table = pa.table(
+        {
+            "text": text,
+            "kind": pa.DictionaryArray.from_arrays([1, 0], text),
+            "nested": pa.StructArray.from_arrays([pa.ListArray.from_arrays([0, 2, 2], text)], ["all"]),
+            "__index_level_0__": [5, 9],
+        }
+    )
+    assert through(table, lambda flow: flow.filter(col("kind") == "x")) == [
+        {"text": "7", "kind": "x", "nested": {"all": ["7", "x"]}}
+    ]
+    pipeline = Pipeline()
+    typed = pipeline.read_rows(table[:1], types={"text": int}).select("text").collect()
+    pipeline.run()
+    assert list(typed) == [{"text": 7}]
 
 
 def test_map_batches():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any
 from .crew import Crew, Threads
 from .dispatch import Dispatcher
 from .feed import Feed
-from .job import Job
+from .job import Job, Reduce
 from .progress import Progress
 from .sizing import BatchTimings, Timings
 from .worker import Board, Worker
@@ -36,7 +36,7 @@ def timings_for(job: Job) -> Timings:
 def execute(
     job: Job,
     rows: Iterable[Any],
-    reduce: Callable[[Iterator[Any]], Any],
+    reduce: Reduce,
     progress: Progress,
     *,
     parallel: int = 1,
@@ -87,7 +87,7 @@ class Results:
         self._results = results
         self._failure: BaseException | None = None
 
-    def reduced(self, reduce: Callable[[Iterator[Any]], Any]) -> Any:
+    def reduced(self, reduce: Reduce) -> Any:
         value = reduce(self._watched())
         if isinstance(value, Iterator) and not hasattr(value, "read"):  # it has not looked at the results yet
             value = list(value)

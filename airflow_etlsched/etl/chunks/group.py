@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from airflow.sdk import TaskGroup, XComArg, get_current_context, task
 from airflow.sdk.configuration import conf
 
 from ..fields import name_of
-from ..options import Duration, read_count, read_function
+from ..options import Duration, read_count
 from .inputs import Rows
-from .job import Job, Work
+from .job import Job, Reduce, Work, read_reduce
 from .stages import Chunk, Receipt, Stages
 
 
@@ -36,7 +36,7 @@ def for_every_group(
     pause: Duration = 0,
     until: Callable[..., object] | None = None,
     scratch: bool = False,
-    reduce: Callable[[Iterator[Any]], Any] | None = None,
+    reduce: Reduce | None = None,
     folder: str | os.PathLike[str] | None = None,
     job: str | None = None,
     **task_options: Any,
@@ -63,7 +63,7 @@ def for_every_group(
             scratch=scratch,
         ),
         job,
-        reduce and read_function("reduce", reduce, may_generate=True),
+        reduce and read_reduce(reduce),
         read_count("parallel", parallel),
         None if folder is None else str(folder),
     )

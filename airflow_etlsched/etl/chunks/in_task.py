@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from ..database import Query
-from ..options import MAX_PARALLEL, Duration, read_count, read_function
+from ..options import MAX_PARALLEL, Duration, read_count
 from ..task import report_counts
 from .execution import execute
 from .inputs import Rows, read_rows
-from .job import Job, Work
+from .job import Job, Reduce, Work, read_reduce
 from .places import Place, open_progress
 
 
@@ -28,7 +28,7 @@ def for_every(
     pause: Duration = 0,
     until: Callable[..., object] | None = None,
     scratch: bool = False,
-    reduce: Callable[[Iterator[Any]], Any] = list,
+    reduce: Reduce = list,
     progress: Place = True,
     job: str | None = None,
 ) -> Any:
@@ -65,7 +65,7 @@ def for_every(
     )
     parallel, reduce = (
         read_count("parallel", parallel, most=MAX_PARALLEL),
-        read_function("reduce", reduce, may_generate=True),
+        read_reduce(reduce),
     )
     outcome = execute(
         what,

@@ -20,8 +20,8 @@ _COMPRESSED = (".gz", ".bz2", ".zst")
 def read_rows(rows: Rows) -> Iterable[Any]:
     if isinstance(rows, str | os.PathLike):
         return _file_rows(Path(rows))
-    if hasattr(rows, "__arrow_c_stream__"):  # iterating over a table or a data frame would give its columns
-        return _table_rows(rows)
+    if hasattr(rows, "__arrow_c_stream__") and (hasattr(rows, "columns") or hasattr(rows, "schema")):
+        return _table_rows(rows)  # iterating over a table or a data frame would give its columns
     if isinstance(rows, Mapping):
         raise InputError("the rows are a mapping: pass its keys(), values() or items()")
     if isinstance(rows, bytes) or not isinstance(rows, Iterable):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
@@ -16,6 +16,7 @@ from ..options import Duration, read_count, read_function, read_seconds
 SCRATCH = "scratch"
 
 Work = Callable[..., Any]
+Reduce = Callable[[Iterator[Any]], Any]
 
 
 class Job:
@@ -65,12 +66,22 @@ class Job:
 _PLAIN = frozenset({int, str, float, list})
 
 
-def _taking_a_result(until: Callable[..., object]) -> Callable[[Any], object]:
-    """A condition on the time or on a flag has no use for the result."""
+def _takes_one_argument(function: Callable[..., object]) -> bool:
     try:
-        inspect.signature(until).bind(None)
+        inspect.signature(function).bind(None)
     except TypeError:
-        return lambda _: until()
+        return False
     except ValueError:  # some built-in functions do not say
         pass
-    return until
+    return True
+
+
+def _taking_a_result(until: Callable[..., object]) -> Callable[[Any], object]:
+    """A condition on the time or on a flag has no use for the result."""
+    return until if _takes_one_argument(until) else lambda _: until()
+
+
+def read_reduce(reduce: Reduce) -> Reduce:
+    if not _takes_one_argument(read_function("reduce", reduce, may_generate=True)):
+        raise InputError("reduce must take one argument, an iterator over the results, as sum and list do")
+    return reduce

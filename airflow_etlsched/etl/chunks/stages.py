@@ -6,7 +6,7 @@ import logging
 import math
 import secrets
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
@@ -20,7 +20,7 @@ from . import shelf
 from .execution import Results, execute, timings_for
 from .feed import own_copy
 from .inputs import Rows, read_rows
-from .job import Job
+from .job import Job, Reduce
 from .places import configured_folder, folder_name, open_progress, prune, task_key
 from .shelf import Ticket
 from .sizing import Timings, count_tasks
@@ -48,7 +48,7 @@ class Chunk(TypedDict):
 class Stages:
     job: Job
     name: str | None
-    reducer: Callable[[Iterator[Any]], Any] | None
+    reducer: Reduce | None
     parallel: int
     folder: str | None
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from ...core.errors import InputError
 from ...estimates.hints import shown
-from ..arrays import to_array
+from ..arrays import as_batches, to_array
 from ..column_types import convert
 from ..fields import find_field
 
@@ -44,6 +44,13 @@ class Batcher:
 
     def from_columns(self, columns: Mapping[str, Sequence[Any]], rows: int) -> pa.RecordBatch:
         arrays = {str(name): self.column(name, values, self._made + 1) for name, values in columns.items()}
+        return self._typed(arrays, rows)
+
+    def from_table(self, table: Any) -> Iterator[pa.RecordBatch]:
+        for batch in as_batches(table):
+            yield self._typed(dict(zip(batch.schema.names, batch.columns, strict=True)), len(batch))
+
+    def _typed(self, arrays: dict[str, pa.Array], rows: int) -> pa.RecordBatch:
         for name, wanted in self._types.items():
             found = find_field(name, arrays) or name
             arrays[found] = convert(name, arrays.get(found, pa.nulls(rows)), wanted, self._made + 1)
@@ -68,6 +75,10 @@ def _by_column(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
         with suppress(KeyError):
             return {name: list(map(itemgetter(name), rows)) for name in rows[0]}
     return {name: [row.get(name) for row in rows] for name in dict.fromkeys(chain.from_iterable(rows))}
+
+
+def is_row(value: object) -> bool:
+    return hasattr(value, "keys") or hasattr(value, "_asdict") or is_dataclass(value)
 
 
 def _as_dict(row: Any) -> dict[str, Any]:

@@ -171,7 +171,7 @@ def read_names(option: str, names: str | Sequence[str]) -> list[str]:
 
 class Sort(Blocking):
     def __init__(self, by: Sequence[str], descending: bool | Sequence[bool]) -> None:
-        self._by = read_names("sort's keys", by)
+        self._by = by
         self._descending = [descending] * len(by) if isinstance(descending, bool) else list(descending)
         if not by or len(self._descending) != len(by):
             raise InputError("sort needs at least one column, and `descending` one flag for all or one for each")
@@ -260,6 +260,8 @@ def _aggregated(table: Table, name: str, column: str, function: str) -> Column:
     if function in _NEED_NUMBERS and kind_of(field.type) not in ("number", "bool", "null"):
         raise InputError(f"{function} needs numbers, and {column!r} is {kind_of(field.type)}. {TYPES_ADVICE}")
     *number, value = table.order(column)
+    if function in _NEED_NUMBERS and pa.types.is_boolean(field.type):
+        value += "::INTEGER"
     template = AGGREGATES[function] if number or function not in ("min", "max") else function + "({value})"
     sql = template.format(value=value, order=f"({number[0]}, {value})" if number else value)
     if function == "sum" and (pa.types.is_integer(field.type) or kind_of(field.type) != "number"):

@@ -32,6 +32,8 @@ def _operator(function: Callable[..., Any], symbol: str, swapped: bool = False) 
 
 
 def _on_like_kinds(function: Callable[..., Any], left: pa.Array, right: pa.Array) -> pa.Array:
+    if isinstance(right, pa.StringScalar) and pa.types.is_temporal(left.type):
+        right = convert("constant", pa.repeat(right, 1), left.type, 1)[0]
     kinds = {kind_of(left.type), kind_of(right.type)}
     if "null" in kinds:
         if function not in (pc.and_kleene, pc.or_kleene):

@@ -211,6 +211,8 @@ class _CsvWriter:
         if pa.types.is_nested(column.type):
             documents = column.to_pylist()
             return to_array([None if d is None else json.dumps(d, default=str, ensure_ascii=False) for d in documents])
+        if pa.types.is_duration(column.type):  # Arrow would write a bare number
+            return to_array([span if span is None else str(span) for span in column.to_pylist()])
         if self._for_spreadsheets and kind_of(column.type) == "text":
             return pc.replace_substring_regex(column.cast(pa.string()), f"(?s){_FORMULA}", r"'\1")
         return column

@@ -190,9 +190,9 @@ class Flow:
         """These rows, and then those of each other flow. Columns are matched by name, and missing ones are null."""
         return self._then("union", streaming.Union(), *others)
 
-    def sort(self, *by: str, descending: bool | Sequence[bool] = False) -> Flow:
+    def sort(self, by: str | Sequence[str], *more: str, descending: bool | Sequence[bool] = False) -> Flow:
         """Equal rows keep their order, and nulls come last."""
-        return self._then("sort", Sort(by, descending))
+        return self._then("sort", Sort([*read_names("sort's keys", by), *more], descending))
 
     def join(
         self, other: Flow, on: str | Sequence[str] | Mapping[str, str], *, how: str = "inner", suffix: str = "_right"

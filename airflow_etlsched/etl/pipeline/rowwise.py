@@ -14,6 +14,7 @@ from ..arrays import to_rows
 from ..fields import Parameters
 from ..options import MAX_PARALLEL, read_count, read_function
 from ..task import as_worker
+from .batching import is_row
 from .step import FailedOnRow, Run, Stopped
 
 
@@ -84,16 +85,20 @@ class RowFunction:
         for position, rows in enumerate(results):
             if type(rows) is dict:
                 yield rows
-                continue
-            try:
-                for row in [rows] if hasattr(rows, "keys") else rows or ():
-                    if self._run.stopped:
-                        raise Stopped
-                    yield row
-            except Stopped:
-                raise
-            except Exception as error:
-                raise failed_on(batch, position, first_row) from error
+            elif rows is not None:
+                yield from self._each_of(rows, batch, position, first_row)
+
+    def _each_of(self, rows: Any, batch: pa.RecordBatch, position: int, first_row: int) -> Iterator[Any]:
+        several = isinstance(rows, Iterable) and not is_row(rows) and not isinstance(rows, str)
+        try:
+            for row in rows if several else [rows]:
+                if self._run.stopped:
+                    raise Stopped
+                yield row
+        except Stopped:
+            raise
+        except Exception as error:
+            raise failed_on(batch, position, first_row) from error
 
 
 def failed_on(batch: pa.RecordBatch, position: int, first_row: int) -> FailedOnRow:

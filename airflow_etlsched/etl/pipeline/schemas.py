@@ -35,7 +35,7 @@ def kind_of(arrow_type: pa.DataType) -> str:
     """Values of one kind can be compared, and can share a column."""
     if pa.types.is_dictionary(arrow_type):
         return kind_of(arrow_type.value_type)
-    if is_text(arrow_type) or pa.types.is_string_view(arrow_type):
+    if is_text(arrow_type):
         return "text"
     if pa.types.is_integer(arrow_type) or pa.types.is_floating(arrow_type) or pa.types.is_decimal(arrow_type):
         return "number"

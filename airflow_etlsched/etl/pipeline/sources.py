@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from ...core.errors import InputError
-from ..arrays import ARROW_KNOWS, as_batches
+from ..arrays import ARROW_KNOWS
 from ..column_types import Types, read_types
 from ..csv_file import CsvFile
 from ..database import POSTGRES_JSON, Query, is_open
@@ -63,10 +63,14 @@ def _storable(type_code: object, values: Sequence[Any]) -> Sequence[Any]:
     return [value if value is None else str(value) for value in values]
 
 
+def _is_table(rows: object) -> bool:
+    return hasattr(rows, "__arrow_c_stream__")
+
+
 class ReadRows(Origin):
     def __init__(self, rows: Any, types: Types | None) -> None:
         if isinstance(rows, str | bytes | os.PathLike | dict) or not (
-            callable(rows) or hasattr(rows, "__iter__") or hasattr(rows, "__arrow_c_stream__")
+            callable(rows) or hasattr(rows, "__iter__") or _is_table(rows)
         ):
             raise InputError(
                 f"read_rows needs an iterable of rows, or a function that gives one, not a {type(rows).__name__}"
@@ -83,14 +87,11 @@ class ReadRows(Origin):
     def produce(self, inputs: Sequence[Spool]) -> Iterator[pa.RecordBatch]:
         self._used_up = isinstance(self._rows, Iterator | pa.RecordBatchReader)
         rows = self._rows() if callable(self._rows) else self._rows
-        if hasattr(rows, "__arrow_c_stream__"):
-            yield from as_batches(rows)
-            return
         batcher = Batcher(self.run.batch_bytes, self._types, MAX_ROWS if isinstance(rows, Sequence) else FIRST_ROWS)
-        remaining = self._until_stopped(rows)
+        remaining = self._until_stopped([rows] if _is_table(rows) else rows)
         first = next(remaining, remaining)
-        if isinstance(first, pa.RecordBatch | pa.Table):
-            yield from chain.from_iterable(map(as_batches, chain([first], remaining)))
+        if _is_table(first):
+            yield from chain.from_iterable(map(batcher.from_table, chain([first], remaining)))
         elif first is not remaining:
             yield from batcher.from_rows(chain([first], remaining))
         elif self._types:
