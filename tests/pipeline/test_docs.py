@@ -27,7 +27,7 @@ def test_the_pipeline_example(tmp_path):
 
 
 def test_the_for_every_example(tmp_path):
-    assert run_example("for-every.md", 0, tmp_path) == "29994\n"
+    assert run_example("for-every.md", 0, tmp_path) == "39994\n"
 
 
 @pytest.mark.live

@@ -203,8 +203,8 @@ def test_a_type_that_widens_at_row_50000_loses_nothing(tmp_path, early, late, st
     flow.write_parquet(tmp_path / "out.parquet")
     backwards = flow.sort("n", descending=True).collect()
     pipeline.run(batch_mb=0.05)
-    for values in (pq.read_table(tmp_path / "out.parquet")["v"], backwards.to_arrow()["v"][::-1]):
-        assert (len(values), values[0].as_py(), values[-1].as_py()) == (50_000, *stored)
+    for values in (pq.read_table(tmp_path / "out.parquet")["v"].to_pylist(), [row["v"] for row in backwards][::-1]):
+        assert values == [stored[0]] * 49_999 + [stored[1]]
 
 
 @pytest.mark.parametrize(
