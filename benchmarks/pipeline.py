@@ -19,7 +19,7 @@ from statistics import median
 from airflow_etlsched.report.terminal import print_table
 
 ROWS = 500_000
-REPEATS = 5
+REPEATS = 7
 
 PRELUDE = """
 import hashlib, json, sys, time

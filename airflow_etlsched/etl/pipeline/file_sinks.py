@@ -183,7 +183,9 @@ class _CsvWriter:
 
     def __init__(self, stream: Any, schema: pa.Schema, separator: str, for_spreadsheets: bool) -> None:
         self._stream, self._separator, self._for_spreadsheets = stream, separator, for_spreadsheets
-        self._unquoted = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator, quoting_style="none")
+        self._unquoted = pyarrow.csv.WriteOptions(
+            include_header=False, batch_size=8192, delimiter=separator, quoting_style="none"
+        )
         if for_spreadsheets:
             stream.write("\N{BYTE ORDER MARK}".encode())
         if schema.names:

@@ -42,6 +42,11 @@ class RowFunction:
         try:
             if self._threads:
                 self._in_threads(self._threads, call, rows, results)
+            elif len(columns) == 1:  # the usual case, which Python calls faster without unpacking
+                for value in columns[0]:
+                    if run.stopped:
+                        raise Stopped
+                    results.append(call(value))
             else:
                 for values in rows:
                     if run.stopped:
