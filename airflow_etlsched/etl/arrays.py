@@ -1,0 +1,133 @@
+"""Python values as Arrow arrays, and back, without any silent change of value.
+
+Text, numbers and booleans are packed here because `pyarrow.array` first imports pandas wherever that is installed,
+which costs more CPU time than half a million rows do.
+"""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from itertools import accumulate, chain, repeat
+from numbers import Integral, Real
+from typing import Any
+from uuid import UUID
+
+import pyarrow as pa
+
+from ..core.errors import InputError
+from ..estimates.hints import shown
+from .fields import require_distinct
+
+ROWS_AT_ONCE = 4096
+
+_FAMILIES = (bool, Integral, Real, Decimal, str, bytes, datetime, date, UUID, Mapping, Sequence)
+ARROW_KNOWS = (*_FAMILIES, time, timedelta)
+_MAY_MIX = ({Integral, Real}, {Integral, Decimal})
+
+
+def to_array(values: Sequence[Any]) -> pa.Array:
+    kinds = set(map(type, values))
+    has_nulls = type(None) in kinds
+    kinds.discard(type(None))
+    if not kinds:
+        return pa.nulls(len(values))
+    if kinds in ({str}, {int}, {float}, {bool}):
+        try:
+            return _pack(values, next(iter(kinds)), has_nulls)
+        except OverflowError:
+            pass
+    return _convert(values, kinds)
+
+
+def scalar(value: object) -> pa.Scalar:
+    return to_array([value])[0]
+
+
+def no_rows(schema: pa.Schema) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
+
+
+def as_batches(table: Any) -> Iterator[pa.RecordBatch]:
+    """From anything that offers Arrow's stream interface: batches, tables, and Polars, pandas or DuckDB frames."""
+    if not hasattr(table, "__arrow_c_stream__"):
+        raise InputError(f"expected an Arrow batch or table, or a data frame, not {shown(table)}")
+    with pa.RecordBatchReader.from_stream(table) as reader:
+        require_distinct(reader.schema.names)
+        yield workable(no_rows(reader.schema))
+        yield from map(workable, reader)
+
+
+def workable(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Without Polars' view types, which most of Arrow's functions refuse, and without pandas' unnamed index."""
+    columns = zip(batch.schema.names, batch.columns, strict=True)
+    kept = {name: _without_views(column) for name, column in columns if not name.startswith("__index_level_")}
+    return pa.RecordBatch.from_arrays(list(kept.values()), list(kept))
+
+
+def _without_views(column: pa.Array) -> pa.Array:
+    if "_view" not in str(column.type):
+        return column
+    if pa.types.is_dictionary(column.type):
+        return _without_views(column.dictionary).take(column.indices)
+    return column.cast(_plain_type(column.type))
+
+
+def _plain_type(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(kind):
+        return pa.struct(field.with_type(_plain_type(field.type)) for field in kind)
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.large_list(_plain_type(kind.value_type))
+    return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
+
+
+def to_rows(batch: pa.RecordBatch) -> Iterator[dict[str, Any]]:
+    """They become Python objects a few at a time, however large the batch is."""
+    names = batch.schema.names
+    parts = (batch.slice(start, ROWS_AT_ONCE) for start in range(0, len(batch), ROWS_AT_ONCE))
+    records = chain.from_iterable(zip(*(column.to_pylist() for column in part.columns), strict=True) for part in parts)
+    return map(dict, map(zip, repeat(names), records))
+
+
+def _pack(values: Sequence[Any], kind: Any, has_nulls: bool) -> pa.Array:
+    validity = None
+    if has_nulls:
+        validity = _bits([value is not None for value in values])
+        values = [kind() if value is None else value for value in values]
+    if kind is str:
+        text = "".join(values)
+        lengths = map(len, values if text.isascii() else map(str.encode, values))
+        arrow_type, contents = pa.string(), [array("i", accumulate(lengths, initial=0)), text.encode()]
+    elif kind is bool:
+        arrow_type, contents = pa.bool_(), [_bits(values)]
+    else:
+        arrow_type, contents = (
+            (pa.int64(), [array("q", values)]) if kind is int else (pa.float64(), [array("d", values)])
+        )
+    return pa.Array.from_buffers(arrow_type, len(values), [validity, *map(pa.py_buffer, contents)])
+
+
+def _bits(flags: Sequence[bool]) -> pa.Buffer:
+    return pa.Array.from_buffers(pa.uint8(), len(flags), [None, pa.py_buffer(bytes(flags))]).cast("bool").buffers()[1]
+
+
+def _convert(values: Sequence[Any], kinds: set[type]) -> pa.Array:
+    """Left to itself, Arrow makes a date of a datetime that follows a date, and 1.0 of True."""
+    families = {next((family for family in _FAMILIES if issubclass(kind, family)), kind) for kind in kinds}
+    if len(families) > 1 and families not in _MAY_MIX:
+        raise InputError(f"its values are of mixed types: {', '.join(sorted(kind.__name__ for kind in kinds))}")
+    if families == {UUID}:
+        return to_array([value and str(value) for value in values])
+    if families == {datetime}:
+        zoned = {value.tzinfo is not None for value in values if value is not None}
+        if len(zoned) > 1:
+            raise InputError("some of its times have a time zone, and some have none")
+        return pa.array(values, pa.timestamp("us", "UTC" if True in zoned else None))
+    try:
+        return pa.array(values)
+    except OverflowError:
+        if families != {Integral}:
+            raise
+        return pa.array([None if value is None else Decimal(int(value)) for value in values])
