@@ -4,7 +4,7 @@ BIN := .venv/bin
 OLDER_LIBRARIES := cadwyn<7 fastapi<0.137 sqlalchemy<2.1
 AIRFLOW_VERSIONS ?= 3.2 3.3 3.4
 
-.PHONY: setup demo test test-quick lint bench bench-learning bench-forecast bench-interfaces scale soak topology versions
+.PHONY: setup demo test test-quick lint bench bench-learning bench-forecast bench-interfaces bench-peers scale soak topology versions
 
 setup: .venv/.ready
 
@@ -41,6 +41,11 @@ bench-forecast: setup
 
 bench-interfaces: setup
 	$(BIN)/python -m benchmarks.interfaces $(PARTS)
+
+bench-peers: setup
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-peers
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-peers/bin/python --editable '.[dev,peers]'
+	set -e; for part in $(or $(PARTS),heft diff for_every pipeline); do .venv-peers/bin/python -m benchmarks.$$part; done
 
 topology: setup
 	$(BIN)/python -m benchmarks.topology

@@ -10,15 +10,34 @@ from dataclasses import astuple, fields
 from pathlib import Path
 
 from ..core.errors import InputError
+from ..etl.extra import needing_extra
 from ..report.charts import render_study
 from ..report.terminal import print_table, progress
 from ..report.wording import number, printable
 from ..simulation.studies import aims, storage, workflows
-from ..simulation.studies.study import Finding, Study, conduct
+from ..simulation.studies.study import Figures, Finding, Study, conduct
 from .output import output_path, print_json, write
 
 MAX_REPEATS = 10_000
-STUDIES = workflows.STUDIES | storage.STUDIES | aims.STUDIES
+
+
+def _on_the_runner(rows: int, seed: int) -> Figures:
+    try:
+        with needing_extra("this experiment"):
+            from ..etl.pipeline.study import POLICIES, measure
+    except ModuleNotFoundError as problem:
+        raise InputError(str(problem)) from None
+    return {policy: measure(policy, rows, seed) for policy in POLICIES}
+
+
+RUNNER = Study(
+    "What time and memory do RR, MC, MM and MCM need in the pipeline runner?",
+    "input (rows)",
+    (125_000, 250_000, 500_000, 1_000_000),
+    3,
+    _on_the_runner,
+)
+STUDIES = workflows.STUDIES | storage.STUDIES | aims.STUDIES | {"runner": RUNNER}
 
 
 def main(args: Namespace) -> None:

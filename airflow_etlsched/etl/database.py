@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import os
 import secrets
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from typing import Any
 
 from ..core.errors import InputError
+from ..rows import in_a_task
 from .fields import require_distinct
 
 PAGE_ROWS = 2000
 POSTGRES_DRIVERS = ("psycopg", "psycopg2")
 POSTGRES_JSON = (114, 3802)  # the type codes of json and jsonb
+_CONTEXT = "_AIRFLOW_PROCESS_CONTEXT"
 _DRIVERS = (*POSTGRES_DRIVERS, "sqlite3", "duckdb")
 
 Connection = Any  # an open connection, a function that opens one, or the id of an Airflow connection
@@ -40,12 +44,31 @@ def connected(connection: Connection) -> Iterator[Any]:
     if is_open(connection):
         yield _unwrapped(connection)
         return
-    if isinstance(connection, str):
-        from airflow.sdk import BaseHook
-
-        connection = BaseHook.get_hook(connection).get_conn
-    with closing(connection()) as opened:
+    with closing(open_connection(connection)) as opened:
         yield _unwrapped(opened)
+
+
+def open_connection(connection: str | Callable[[], Any]) -> Any:
+    return _from_airflow(connection) if isinstance(connection, str) else connection()
+
+
+def _from_airflow(conn_id: str) -> Any:
+    if find_spec("airflow") is None:
+        raise InputError(f"connection {conn_id!r} needs Airflow, which is not installed here")
+    from airflow.sdk import BaseHook
+
+    # Outside a task, Airflow looks for connections in its database only when told to, as its own commands tell it.
+    tell = not in_a_task() and _CONTEXT not in os.environ
+    if tell:
+        os.environ[_CONTEXT] = "server"
+    try:
+        hook = BaseHook.get_hook(conn_id)
+        if not hasattr(hook, "get_records"):
+            raise InputError(f"connection {conn_id!r} is not to an SQL database")
+        return hook.get_conn()
+    finally:
+        if tell:
+            del os.environ[_CONTEXT]
 
 
 def _unwrapped(connection: Any) -> Any:

@@ -24,13 +24,19 @@ OPTIONS = {
         "or a list of such groups.",
     ),
     "time_budget": ("string", "2s", "If planning takes longer than this, stock ordering takes over for a while."),
+    "chunk_folder": (
+        "string",
+        "",
+        "Where ``for_every`` keeps chunks: a path or object storage URL that all workers share. "
+        "Empty means ``$AIRFLOW_HOME/etlsched-chunks``.",
+    ),
     "stalled_after": ("string", "2m", "No task is moved to a pool whose queued tasks have not started for this long."),
 }
 
 
 def get_provider_info() -> dict[str, Any]:
     options = {
-        name: {"description": text, "version_added": "0.1.0", "type": kind, "example": None, "default": default}
+        name: {"description": text, "version_added": None, "type": kind, "example": None, "default": default}
         for name, (kind, default, text) in OPTIONS.items()
     }
     return {

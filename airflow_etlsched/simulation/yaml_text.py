@@ -31,8 +31,12 @@ class _TextLoader(yaml.CSafeLoader):
         return super().construct_mapping(node, deep)
 
 
+def _as_text(loader: Any, node: Any) -> Any:
+    return loader.construct_scalar(node)
+
+
 for _tag in ("bool", "int", "float", "binary", "timestamp"):  # written out, as in `!!int 5`
-    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _TextLoader.construct_yaml_str)
+    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _as_text)
 
 
 def load_yaml(text: str) -> object:

@@ -162,8 +162,8 @@ def test_a_column_that_first_appears_late_is_not_lost(saved, name):
     ) == b"n,late\n" + b'"a,b",\n' * 100 + b"1,[1]\n"
 
 
-def test_formulas_stay_text_for_spreadsheets(saved):
-    written = copied(saved("a,b\n=1+1,-5\n@x,-1+cmd\n"), for_spreadsheets=True)
+def test_formulas_stay_text_for_spreadsheet(saved):
+    written = copied(saved("a,b\n=1+1,-5\n@x,-1+cmd\n"), for_spreadsheet=True)
     assert written.decode() == "\ufeffa,b\n'=1+1,-5\n'@x,'-1+cmd\n"
 
 

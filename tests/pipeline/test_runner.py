@@ -118,8 +118,8 @@ def test_policies_that_drain_a_queue_and_policies_that_follow_a_batch():
 
 def test_minimum_memory_queues_a_quarter_of_minimum_cost_at_most():
     memory, cost = (study.measure(policy, 400_000, seed=1) for policy in ("mm", "mc"))
-    assert 0 < memory["peak_queued_mb"] <= cost["peak_queued_mb"] / 4
-    assert 0 < memory["mean_queued_mb"] <= memory["peak_queued_mb"]
+    assert 0 < memory["peak MB queued"] <= cost["peak MB queued"] / 4
+    assert 0 < memory["mean MB queued"] <= memory["peak MB queued"]
 
 
 def test_mcm_spares_memory_only_around_blocking_steps():

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ...core.errors import InputError
+from ..fields import listed
 from .engine import Column, Table
 from .options import Options
 from .types import Type
 from .values import common_key_type
 
 CHANGE = "_change"
-NAMES_SHOWN = 12
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,6 @@ def check_names(names: Iterable[str], label: str) -> None:
         if folded(name) in seen:
             raise InputError(f"{label} has two columns of one name, {seen[folded(name)]!r} and {name!r}: rename one")
         seen[folded(name)] = name
-
-
-def listed(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:NAMES_SHOWN])) + (" and more" if len(names) > NAMES_SHOWN else "")
 
 
 def find(table: Table, name: str) -> Column:

@@ -19,13 +19,14 @@ from pathlib import Path
 import duckdb
 
 from ...core.errors import InputError
-from .columns import check_names, folded, listed
+from ..csv_layout import SEPARATORS
+from ..fields import listed
+from .columns import check_names, folded
 from .csv_tidy import ROW_BYTES, tidy_csv, wrong_encoding
 from .duck import cause, file_literal, literal
 from .places import LocalPlace
 from .workspace import Workspace
 
-SEPARATORS = (",", ";", "\t", "|")
 HEADER_LINES = 100
 HEADER_BYTES = 2**17  # the csv module's limit for a field
 

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
+from ..formulas import FORMULA, NUMBER
 from .changes import Changes
 from .comparison import Comparison
 from .places import LocalPlace, Place
 from .workspace import Workspace
-
-_FORMULA = r"^[=+\-@\t\r]"
-_NUMBER = r"[-+]?[0-9]*[.]?[0-9]+([eE][-+]?[0-9]+)?"
 
 
 def write_result(work: Workspace, comparison: Comparison, target: Place, whole: bool = True) -> Changes:
@@ -34,5 +32,5 @@ def write_result(work: Workspace, comparison: Comparison, target: Place, whole: 
 
 def _inert(text: str) -> str:
     """With an apostrophe before what a spreadsheet would run as a formula."""
-    risky = f"regexp_matches({text}, '{_FORMULA}') AND NOT regexp_full_match({text}, '{_NUMBER}')"
+    risky = f"regexp_matches({text}, '{FORMULA}') AND NOT regexp_matches({text}, '{NUMBER}')"
     return f"CASE WHEN {risky} THEN '''' || {text} ELSE {text} END"

@@ -20,13 +20,13 @@ import pyarrow.csv
 from ...core.errors import InputError
 from ..arrays import scalar, to_array
 from ..csv_file import may_hold, read_separator
+from ..formulas import FORMULA, NUMBER
 from ..parquet_file import parquet_batches
 from .schemas import NO_COLUMNS, conform, kind_of
 from .spool import Spool
 from .step import Output, Run, Sink
 
 ROW_GROUP_BYTES = 16 << 20
-_FORMULA = r"^([=@\t\r]|[-+].*[^\d.,\s])"  # a plain signed number is safe
 
 
 class Writer(Protocol):
@@ -150,18 +150,18 @@ class _ParquetWriter:
 
 
 class WriteCsv(FileSink):
-    def __init__(self, path: str | os.PathLike[str], separator: str | None, for_spreadsheets: bool) -> None:
+    def __init__(self, path: str | os.PathLike[str], separator: str | None, for_spreadsheet: bool) -> None:
         super().__init__(path)
         suffixes = [suffix.lower() for suffix in Path(path).suffixes]
         self._separator = read_separator(separator or ("\t" if ".tsv" in suffixes else ","))
         self._compression = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}.get(Path(path).suffix.lower())
-        self._for_spreadsheets = for_spreadsheets
+        self._for_spreadsheet = for_spreadsheet
 
     def still_fits(self, schema: pa.Schema) -> bool:
         return bool(schema.names == self.schema.names)
 
     def writer(self, path: str, schema: pa.Schema) -> Writer:
-        return _CsvWriter(pa.output_stream(path, self._compression), schema, self._separator, self._for_spreadsheets)
+        return _CsvWriter(pa.output_stream(path, self._compression), schema, self._separator, self._for_spreadsheet)
 
     def read_back(self, path: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         names = self.schema.names
@@ -181,12 +181,12 @@ class WriteCsv(FileSink):
 class _CsvWriter:
     """Quotes only the values that need it, so a file that passes through comes out as it went in."""
 
-    def __init__(self, stream: Any, schema: pa.Schema, separator: str, for_spreadsheets: bool) -> None:
-        self._stream, self._separator, self._for_spreadsheets = stream, separator, for_spreadsheets
+    def __init__(self, stream: Any, schema: pa.Schema, separator: str, for_spreadsheet: bool) -> None:
+        self._stream, self._separator, self._for_spreadsheet = stream, separator, for_spreadsheet
         self._unquoted = pyarrow.csv.WriteOptions(
             include_header=False, batch_size=8192, delimiter=separator, quoting_style="none"
         )
-        if for_spreadsheets:
+        if for_spreadsheet:
             stream.write("\N{BYTE ORDER MARK}".encode())
         if schema.names:
             self.write(pa.RecordBatch.from_arrays([to_array([name]) for name in schema.names], schema.names))
@@ -215,8 +215,10 @@ class _CsvWriter:
             return to_array([None if d is None else json.dumps(d, default=str, ensure_ascii=False) for d in documents])
         if pa.types.is_duration(column.type):  # Arrow would write a bare number
             return to_array([span if span is None else str(span) for span in column.to_pylist()])
-        if self._for_spreadsheets and kind_of(column.type) == "text":
-            return pc.replace_substring_regex(column.cast(pa.string()), f"(?s){_FORMULA}", r"'\1")
+        if self._for_spreadsheet and kind_of(column.type) == "text":
+            text = column.cast(pa.string())
+            inert = pc.replace_substring_regex(text, f"({FORMULA})", r"'\1", max_replacements=1)
+            return pc.if_else(pc.match_substring_regex(text, NUMBER), text, inert)
         return column
 
     def _quoted(self, columns: list[pa.Array]) -> pa.Buffer:

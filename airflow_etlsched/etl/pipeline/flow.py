@@ -204,9 +204,9 @@ class Flow:
         """As in `aggregate("country", orders="count", revenue=("total", "sum"))`. Groups keep their first order."""
         return self._then("aggregate", Aggregate(by, results))
 
-    def write_csv(self, path: FilePath, *, separator: str | None = None, for_spreadsheets: bool = False) -> None:
-        """`for_spreadsheets` adds a byte-order mark, and an apostrophe before text that would run as a formula."""
-        self._then(f"write {Path(path).name}", WriteCsv(path, separator, for_spreadsheets))
+    def write_csv(self, path: FilePath, *, separator: str | None = None, for_spreadsheet: bool = False) -> None:
+        """`for_spreadsheet` adds a byte-order mark, and an apostrophe before text that would run as a formula."""
+        self._then(f"write {Path(path).name}", WriteCsv(path, separator, for_spreadsheet))
 
     def write_parquet(self, path: FilePath) -> None:
         self._then(f"write {Path(path).name}", WriteParquet(path))

@@ -18,7 +18,6 @@ from ..arrays import scalar
 from .expressions import col
 from .flow import Pipeline
 
-SIZES = (125_000, 250_000, 500_000, 1_000_000)
 POLICIES = ("rr", "mc", "mm", "mcm")
 SITES = 1000
 
@@ -46,7 +45,7 @@ def _measure(policy: str, rows: int, seed: int) -> dict[str, float]:
         totals = faults.join(districts, "site").aggregate(["district", "site"], calls="count", value=("value", "sum"))
         totals.sort("district", "site").write_csv(Path(folder, "totals.csv"))
         report = pipeline.run(policy)
-    return {"seconds": report.seconds, "mean_queued_mb": report.mean_queued_mb, "peak_queued_mb": report.peak_queued_mb}
+    return {"seconds": report.seconds, "mean MB queued": report.mean_queued_mb, "peak MB queued": report.peak_queued_mb}
 
 
 def _checksum(note: str) -> int:
