@@ -15,5 +15,5 @@ def needing_extra(what: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         if (library := (error.name or "").partition(".")[0]) not in LIBRARIES:
             raise
-        message = f"{what} needs {library}: install airflow-etlsched with its `etl` extra, as in pip install '.[etl]'"
+        message = f"{what} needs {library}: install the `etl` extra, with pip install 'airflow-etlsched[etl]'"
         raise ModuleNotFoundError(message, name=library) from None

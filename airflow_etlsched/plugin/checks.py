@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from statistics import median
+from statistics import fmean, median
 from typing import Any, NamedTuple
 
 from airflow import __version__ as airflow_version
@@ -24,6 +24,7 @@ from .queries import OF_ITS_RUN
 
 RECENT_RUNS = 500
 RECENT_TASKS = 20_000
+LOOP_SECONDS = 3.0  # any task may wait this long
 LONG_WAIT = 30.0  # seconds
 INSPECT_TIMEOUT = 3.0
 
@@ -141,7 +142,7 @@ def _history_findings(session: Session) -> Iterator[Finding]:
     runs: Any = session.execute(
         select(DagRun.id, DagRun.queued_at, DagRun.start_date).order_by(DagRun.id.desc()).limit(RECENT_RUNS)
     ).all()
-    times = select(TI.scheduled_dttm, TI.queued_dttm, TI.start_date).join(DagRun, OF_ITS_RUN)
+    times = select(TI.scheduled_dttm, TI.queued_dttm, TI.start_date, TI.duration).join(DagRun, OF_ITS_RUN)
     recent = times.where(
         DagRun.id.in_([run.id for run in runs]), TI.start_date > TI.queued_dttm, TI.queued_dttm >= TI.scheduled_dttm
     )
@@ -149,14 +150,16 @@ def _history_findings(session: Session) -> Iterator[Finding]:
     if not tasks:
         yield Finding("ok", "There is no history to judge yet.")
         return
-    held = sum((queued - scheduled).total_seconds() > LONG_WAIT for scheduled, queued, _ in tasks) / len(tasks)
+    held = fmean(
+        (queued - scheduled).total_seconds() > min(LONG_WAIT, max(ran or LONG_WAIT, LOOP_SECONDS))
+        for scheduled, queued, _, ran in tasks
+    )
     if held < 0.02:
         yield Finding("warning", "Recent tasks hardly waited for slots, so there is little to gain.")
     else:
-        yield Finding(
-            "ok", f"{held:.0%} of recent tasks waited over {LONG_WAIT:.0f} s for a slot: their order matters."
-        )
-    if (launch := median((start - queued).total_seconds() for _, queued, start in tasks)) > LONG_WAIT:
+        how_long = f"over {LONG_WAIT:.0f} s, or longer than they ran"
+        yield Finding("ok", f"{held:.0%} of recent tasks waited for a slot {how_long}: their order matters.")
+    if (launch := median((start - queued).total_seconds() for _, queued, start, _ in tasks)) > LONG_WAIT:
         text = f"Tasks take {launch:.0f} s to start once queued, so the real queue is in the broker or the cluster."
         yield Finding("problem", f"{text} Lower parallelism to what the workers can run at once.")
     late = sum(

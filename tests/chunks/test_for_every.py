@@ -340,4 +340,4 @@ from airflow_etlsched.etl import Pipeline
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout == "['1', '2']\n"
-    assert "Pipeline needs pyarrow: install airflow-etlsched with its `etl` extra" in done.stderr
+    assert "Pipeline needs pyarrow: install the `etl` extra" in done.stderr

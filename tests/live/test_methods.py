@@ -55,6 +55,16 @@ def test_each_method_orders_a_real_queue(airflow, policy, order):
     airflow.assert_never_fell_back()
 
 
+def test_doctor_sees_that_short_tasks_wait_though_never_for_long(airflow):
+    airflow.hold("one", "doctor")
+    for number in range(3):
+        airflow.enqueue("default_quick", run_id=f"d{number}")
+    time.sleep(3)
+    airflow.open("one")
+    airflow.wait_run("default_quick", "d2")
+    assert "their order matters" in airflow.run("etlsched", "doctor", check=False).stdout
+
+
 def test_objectives_need_the_adaptive_policy(airflow):
     refused = airflow.run("etlsched", "objectives", "memory", check=False)
     assert refused.returncode == 2

@@ -295,7 +295,7 @@ pipeline.run()
 """
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == "1 False\n"
-    assert "needs duckdb: install airflow-etlsched with its `etl` extra" in done.stderr
+    assert "needs duckdb: install the `etl` extra" in done.stderr
 
 
 def test_a_used_up_generator_does_not_empty_the_output(tmp_path):
