@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from argparse import Namespace
 from collections import Counter
@@ -30,6 +31,7 @@ def main(args: Namespace) -> None:
     policy = chosen_policy(args.policy, args)
     schedule = output_path(args.schedule, args.scenario) if args.schedule else None
     scenario = load_scenario(Path(args.scenario))
+    gc.freeze()  # or each collection, and the exit, walks the whole scenario
     outcome = _with_progress(scenario, policy) if sys.stderr.isatty() else simulate(scenario, policy)
     metrics = measure(scenario, outcome)
     if schedule:

@@ -113,7 +113,8 @@ class Booking:
         profile = self._profile or self._draw_profile()
         while self.promised:
             self._time_next_promise(profile)
-        self._look_ahead(profile, slots)
+        if self._known < slots:
+            self._look_ahead(profile, slots)
         return profile.earliest(slots, seconds)
 
     def time_until_free(self, slots: int) -> float:
@@ -150,12 +151,10 @@ class Booking:
 
     def _look_ahead(self, profile: SlotProfile, slots: int) -> None:
         """Add running jobs' ends to the profile until they cover all that is reserved, and `slots` more."""
-        if self._known >= slots:
-            return
-        now, last = self._state.now, math.inf
+        now, last, known = self._state.now, math.inf, self._known
         for left, job in self._releases:
             profile.release(left, job.slots)
-            self._known += job.slots
+            known += job.slots
             # Padding by the worst overrun makes each wave of fillers shorter than the last, however wrong the
             # estimates are, so they cannot push a reservation back for ever.
             if now - job.since > self._padding * job.estimate and self._cautious:
@@ -163,13 +162,15 @@ class Booking:
             # Jobs that end together are added together: their order is arbitrary.
             if left > last:
                 break
-            if self._known >= slots:
+            if known >= slots:
                 last = left
+        self._known = known
 
     def _time_next_promise(self, profile: SlotProfile) -> None:
         job, seconds = self.promised.pop(0)
         slots = job.slots
-        self._look_ahead(profile, slots)
+        if self._known < slots:
+            self._look_ahead(profile, slots)
         wait = profile.earliest(slots, seconds)
         if wait < math.inf and not (self.pool.overdue and self._is_stuck()):
             profile.take(wait, seconds, slots)

@@ -55,7 +55,12 @@ def decide(state: State, policy: Policy, *, thorough: bool = False) -> Plan:
             following = hopeful
         elif job not in had_turn:
             had_turn.add(job)
-            if not (job.task.restricted and (plan.task_is_full(job) or plan.sensor_must_wait(job))):
+            if job.task.restricted and (plan.task_is_full(job) or plan.sensor_must_wait(job)):
+                pass
+            elif len(job.choices) == 1:
+                pool, seconds = job.choices[0]
+                plan.start_or_wait(job, plan.bookings[pool], seconds)
+            else:
                 place(plan, job)
         if following < len(ready):
             heappush(followers, lane.entry(following))

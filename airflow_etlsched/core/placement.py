@@ -1,4 +1,4 @@
-"""Where a job goes when its turn comes: a placement starts it, or has it wait for a pool."""
+"""Where a job with a choice of pools goes when its turn comes: a placement starts it, or has it wait for a pool."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ Placement = Callable[[Plan, Job], None]
 def own_pool(plan: Plan, job: Job) -> None:
     """Stock Airflow: the pool that the DAG names, or nowhere."""
     for pool, seconds in job.choices:
-        if pool == job.task.pool or len(job.choices) == 1:
+        if pool == job.task.pool:
             plan.start_or_wait(job, plan.bookings[pool], seconds)
 
 
@@ -31,10 +31,8 @@ def first_free(plan: Plan, job: Job) -> None:
 
 def earliest_start(plan: Plan, job: Job) -> None:
     """The paper's priority backfilling (PB): the first moment at which any pool has room."""
-    choices, bookings = job.choices, plan.bookings
-    pool, seconds = choices[0]
-    if len(choices) > 1:
-        pool, seconds = min(choices, key=lambda choice: bookings[choice[0]].earliest(job.slots, choice[1]))
+    bookings = plan.bookings
+    pool, seconds = min(job.choices, key=lambda choice: bookings[choice[0]].earliest(job.slots, choice[1]))
     plan.start_or_wait(job, bookings[pool], seconds)
 
 
@@ -43,21 +41,18 @@ def soonest_finish(plan: Plan, job: Job) -> None:
     choices, slots, bookings = job.choices, job.slots, plan.bookings
     pool, best_seconds = choices[0]
     best = bookings[pool]
-    if len(choices) > 1:
-        soonest = math.inf
-        for pool, seconds in choices:
-            if seconds >= soonest:
-                break
-            booking = bookings[pool]
-            if slots <= booking.free and pool in plan.open and booking.fits(slots, seconds):
-                plan.start(job, booking, seconds)
-                return
-            # Until enough jobs have ended, and then the queue so far has been served.
-            end = booking.queued_work / (booking.pool.capacity or 1) + seconds
-            if end < soonest:
-                end += booking.waits[slots] if slots in booking.waits else booking.time_until_free(slots)
-            if end < soonest:
-                soonest, best, best_seconds = end, booking, seconds
-        plan.wait(job, best, best_seconds)
-    else:
-        plan.start_or_wait(job, best, best_seconds)
+    soonest = math.inf
+    for pool, seconds in choices:
+        if seconds >= soonest:
+            break
+        booking = bookings[pool]
+        if slots <= booking.free and pool in plan.open and booking.fits(slots, seconds):
+            plan.start(job, booking, seconds)
+            return
+        # Until enough jobs have ended, and then the queue so far has been served.
+        end = booking.queued_work / (booking.pool.capacity or 1) + seconds
+        if end < soonest:
+            end += booking.waits[slots] if slots in booking.waits else booking.time_until_free(slots)
+        if end < soonest:
+            soonest, best, best_seconds = end, booking, seconds
+    plan.wait(job, best, best_seconds)

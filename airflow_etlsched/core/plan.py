@@ -79,7 +79,7 @@ class Plan:
         )
 
     def start_or_wait(self, job: Job, booking: Booking, seconds: float) -> None:
-        if booking.pool.name in self.open and booking.fits(job.slots, seconds):
+        if job.slots <= booking.free and booking.pool.name in self.open and booking.fits(job.slots, seconds):
             self.start(job, booking, seconds)
         else:
             self.wait(job, booking, seconds)
@@ -93,7 +93,7 @@ class Plan:
         self.free_workers -= 1
         if self.free_workers <= 0:
             self.open.clear()
-        elif booking.free <= 0:
+        elif booking.free <= 0 or booking.free < min(booking.pool.ready_widths):
             del self.open[pool]
         if job.task.polls:
             self._polling = {**self._polling, job: pool}

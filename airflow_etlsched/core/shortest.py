@@ -49,7 +49,7 @@ class LeastWorkFirst(Queue):
             goal = self._goal_for(run, 0, run.dag.tasks)
         else:
             goal = Goal(run, (run.arrival, run.key, 0), self._work_weight)
-            unfinished = (job for job in run.jobs if job.status != DONE)
+            unfinished = [job for job in run.jobs if job.status != DONE]
             goal.fill([(-job.task.priority, -job.task.tail - job.seconds, job.name, job) for job in unfinished])
         self._count_members(goal, 1)
         if not run.backfill:

@@ -33,7 +33,10 @@ class Starved:
     def elect(self) -> list[Goal]:
         """The goals whose tier has to change."""
         changed = []
-        for pool, heap in list(self.waiting.items()):
+        for pool, heap in tuple(self.waiting.items()):
+            since, _, _, goal = heap[0]
+            if goal.tier == ELDEST and goal.head and self._eldest.get(pool) is goal and goal.run.idle_since == since:
+                continue
             while heap:
                 since, _, _, goal = heap[0]
                 if self._places.get(goal) == (pool, since):
