@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .chunks.errors import RowFailed as RowFailed
     from .chunks.group import for_every_group as for_every_group
     from .chunks.in_task import for_every as for_every
-    from .csv_file import CsvFile as CsvFile
+    from .csv.file import CsvFile as CsvFile
     from .database import Query as Query
     from .pipeline.expressions import col as col
     from .pipeline.flow import Flow as Flow
@@ -34,7 +34,7 @@ _HOMES = {
     "RowFailed": ".chunks.errors",
     "for_every_group": ".chunks.group",
     "for_every": ".chunks.in_task",
-    "CsvFile": ".csv_file",
+    "CsvFile": ".csv.file",
     "Query": ".database",
     "col": ".pipeline.expressions",
     "Flow": ".pipeline.flow",
@@ -42,7 +42,8 @@ _HOMES = {
     "RunReport": ".pipeline.report",
     "StepFailed": ".pipeline.step",
 }
+__all__ = list(_HOMES)
 
 
 def __dir__() -> list[str]:
-    return sorted(_HOMES)
+    return __all__

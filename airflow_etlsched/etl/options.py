@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 from collections.abc import Callable
 from datetime import timedelta
 from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
@@ -38,3 +39,10 @@ def read_function(name: str, value: Function, may_generate: bool = False) -> Fun
     if isgeneratorfunction(value) and not may_generate:
         raise InputError(f"{name} is a generator function, so calling it does no work: return its result")
     return value
+
+
+def read_encoding(name: str | None) -> str | None:
+    try:
+        return name and codecs.lookup(name).name
+    except LookupError:
+        raise InputError(f"unknown encoding {name!r}") from None

@@ -52,7 +52,7 @@ def test_a_header_with_a_line_break_or_an_inch_mark(compare):
 
 
 def test_another_encoding_must_be_named(compare):
-    with pytest.raises(InputError, match=r"line 2 of .* give its encoding"):
+    with pytest.raises(InputError, match=r"line 2: .* give its encoding"):
         compare(NOTHING, CLEAN.encode("cp1252"))
     assert rows(compare(NOTHING, CLEAN.encode("cp1252"), encoding="cp1252"))[0][1] == "Zoë"
 
@@ -74,7 +74,7 @@ def test_values_under_no_name_are_kept(compare):
         (gzip.compress(CLEAN.encode())[:-9], "cut short"),
         ("code;name\n1;a\n", "no header with 'id'; its columns seem to be 'code', 'name'"),
         ("id,a,A\n1,2,3\n", "two columns of one name"),
-        (b"PK\x03\x04\x14\x00\xff\xfe\x00", "is not Parquet, nor utf-8 text"),
+        (b"PK\x03\x04\x14\x00\xff\xfe\x00", "is not utf-8 text"),
     ],
 )
 def test_a_broken_file_is_refused_with_the_cause(compare, content, message):

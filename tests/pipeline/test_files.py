@@ -38,6 +38,10 @@ def copied(source, build=lambda flow: flow, name="out.csv", **options):
     [
         CLEAN,
         "\ufeff" + CLEAN,
+        "Orders\n\n" + CLEAN,
+        "Orders,,\n" + CLEAN,
+        "Orders, by day\n" + CLEAN.replace(",", ";").replace("e;", "e,"),
+        CLEAN.replace("\n", ",\n").replace("name,", "name"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.rstrip(),
@@ -54,16 +58,25 @@ def copied(source, build=lambda flow: flow, name="out.csv", **options):
 )
 def test_a_file_as_people_save_it_gives_the_same_rows(saved, content):
     assert list(CsvFile(saved(content), types={"id": int})) == ROWS
+    assert [row["zip"] for row in CsvFile(saved(content.lstrip("\ufeff"), "utf-16"))] == [row["zip"] for row in ROWS]
+
+
+def test_a_first_line_that_may_be_a_title_or_a_header_is_not_guessed_at(saved):
+    for content in ("name\nSmith, John\nDoe, Jane\n", "id,name\n1,a,x\n2,b,y\n"):
+        with pytest.raises(InputError, match=r"line 1 names . of the . fields .* pass skip=1"):
+            list(CsvFile(saved(content)))
+
+
+def test_twenty_thousand_columns(saved):
+    names = [f"column_{number}" for number in range(20_000)]
+    assert list(CsvFile(saved(f"{','.join(names)}\n" * 2))) == [dict(zip(names, names, strict=True))]
 
 
 @pytest.mark.parametrize(
     ("content", "encoding", "message", "options"),
     [
-        ("Orders\n\n" + CLEAN, "utf-8", "If the header is on line 3, pass skip=2", {"skip": 2}),
-        ("Orders,,\n" + CLEAN, "utf-8", "title above the header, pass skip=1", {"skip": 1}),
-        ("Orders, by day\n" + CLEAN.replace(",", ";").replace("e;", "e,"), "utf-8", "pass skip=1", {"skip": 1}),
-        (CLEAN, "cp1252", "it is not utf-8 text: pass its `encoding`", {"encoding": "cp1252"}),
-        (CLEAN, "utf-16", "it is not utf-8 text: pass its `encoding`", {"encoding": "utf-16"}),
+        (CLEAN, "cp1252", "line 2: it is not utf-8 text; .* give its encoding", {"encoding": "cp1252"}),
+        ("Made,by,hand\n" + CLEAN, "utf-8", "there is no column 'id'; the columns are 'Made'", {"skip": 1}),
     ],
 )
 def test_where_it_cannot_tell_the_message_says_what_to_pass(saved, content, encoding, message, options):
@@ -75,13 +88,13 @@ def test_where_it_cannot_tell_the_message_says_what_to_pass(saved, content, enco
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "it has no header row"),
+        ("", "it is empty"),
         ("a,a\n1,2\n", "more than one column is named 'a'"),
-        ("a,b\n1,2\n3,4\n5\n", "Row #4: Expected 2 columns, got 1"),
-        ('a,b\n1,"open\n2,x\n3,y\n', "a quote in the row on line 2 is not closed"),
-        ('a,b\n1,"12 inch\n2,"x\n3,y\n', "a quote in the row on line 2 is not closed"),
+        ("a,b\n1,2\n3,4\n5\n", "line 4: 1 fields where the header has 2"),
+        ('a,b\n1,"open\n2,x\n3,y\n', "line 2: a quote is not closed"),
+        ('a,b\n1,"12 inch\n2,"x\n3,y\n', "line 2: .* one before it is not closed"),
         ("a;b,c\n1;2,3\n", "its separator could be ',' or ';'"),
-        ("a,b\n1," + "x" * 3_000_000 + "\n", "a row is longer than 1,048,576 bytes"),
+        ("a,b\n1," + "x" * 17_000_000 + "\n", "line 2: the row is over 16 MiB"),
     ],
     ids=range(7),
 )

@@ -39,7 +39,7 @@ def _file_rows(path: Path) -> Iterable[Any]:
         return _parquet_rows(path)
     if (Path(path.stem).suffix.lower() if kind in _COMPRESSED else kind) in (".csv", ".tsv"):
         with needing_extra("Reading a CSV file"):
-            from ..csv_file import CsvFile
+            from ..csv.file import CsvFile
         return CsvFile(path)
     raise InputError(
         f"{shown(str(path))} is not the path of a .csv, .tsv, .parquet, .jsonl or .txt file. "

@@ -155,11 +155,10 @@ class Duck(Engine):
     def write_file(self, query: str, names: Sequence[str], order: Sequence[str], target: Place) -> None:
         self.write_table(f"{query} ORDER BY {', '.join(order)}", names, target)
 
-    def write_table(self, query: str, names: Sequence[str], target: Place, compressed: bool = True) -> None:
+    def write_table(self, query: str, names: Sequence[str], target: Place) -> None:
         named = f"SELECT * FROM ({query}) t({', '.join(map(self.quote, names))})"
         rows_per_group = min(122_880, max(2048, 4_000_000 // len(names)))  # a whole group is held in memory
-        packing = "" if compressed else ", COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 2048"
-        self.fetch(f"COPY ({named}) TO {literal(target)} (FORMAT parquet, ROW_GROUP_SIZE {rows_per_group} {packing})")
+        self.fetch(f"COPY ({named}) TO {literal(target)} (FORMAT parquet, ROW_GROUP_SIZE {rows_per_group})")
 
     def copy(self, table: Table, source: Place, target: Place) -> None:
         if source.is_folder():

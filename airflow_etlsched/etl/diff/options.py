@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import codecs
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
 from ...core.errors import InputError
+from ..options import read_encoding
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -41,10 +41,7 @@ class Options:
             raise InputError("only a CSV result can be written for a spreadsheet")
         if isinstance(self.engine, str) and self.engine not in ("duckdb", "spark"):
             raise InputError(f"the engine must be duckdb or spark, not {self.engine!r}")
-        try:
-            codecs.lookup(self.encoding or "utf-8")
-        except LookupError:
-            raise InputError(f"unknown encoding {self.encoding!r}") from None
+        read_encoding(self.encoding)
 
     def announce(self, step: str) -> None:
         if self.progress:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..formulas import FORMULA, NUMBER
+from ..csv.formulas import FORMULA, NUMBER
 from .changes import Changes
 from .comparison import Comparison
 from .places import LocalPlace, Place

@@ -8,9 +8,11 @@ from typing import Any
 import duckdb
 
 from .columns import check_names
-from .csv_reader import scan
+from .duck import file_literal
 from .places import LocalPlace
 from .workspace import Workspace
+
+ROW_BYTES = 2**24
 
 _SETTINGS = "SET LOCAL DateStyle = ISO; SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = hex"
 _NUMERIC, _BYTEA = 1700, 17
@@ -38,7 +40,7 @@ def copy_to_parquet(work: Workspace, connection: Any, query: str, label: str, ta
                 file.writelines(copy)
     connection.rollback()
 
-    rows = scan(dump, len(names))
+    rows = _scan(dump, len(names))
     values = {f"c{number}": _typed(f"c{number}", column) for number, column in enumerate(described)}
     try:
         work.duck.write_table(f"SELECT {', '.join(values.values())} FROM {rows}", names, LocalPlace(target))
@@ -49,6 +51,16 @@ def copy_to_parquet(work: Workspace, connection: Any, query: str, label: str, ta
         chosen = (value if fit else text for (text, value), fit in zip(values.items(), fits, strict=True))
         work.duck.write_table(f"SELECT {', '.join(chosen)} FROM {rows}", names, LocalPlace(target))
     dump.unlink()
+
+
+def _scan(dump: Path, columns: int) -> str:
+    """The parallel reader would silently drop a last row that is over the limit."""
+    types = ", ".join(f"c{number}: 'VARCHAR'" for number in range(columns))
+    return (
+        f"read_csv({file_literal(dump)}, columns = {{{types}}}, new_line = '\\n', quote = '\"', escape = '\"', "
+        "header = false, auto_detect = false, allow_quoted_nulls = false, hive_partitioning = false, "
+        f"compression = 'none', parallel = false, max_line_size = {ROW_BYTES}, buffer_size = {2 * ROW_BYTES})"
+    )
 
 
 def _typed(text: str, column: Any) -> str:

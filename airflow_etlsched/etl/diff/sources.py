@@ -48,9 +48,9 @@ def extract(
                 return Extract(table, untyped=False)
             work.engine.copy(table, place, keep_at)
             return Extract(work.engine.read(keep_at, label), untyped=False)
-        from .csv_reader import csv_to_parquet
+        from .csv_source import csv_to_parquet
 
-        csv_to_parquet(work, place.local_file(work.spare_file()), label, file, compressed=keep_at is not None)
+        csv_to_parquet(place.local_file(work.spare_file()), label, work.options, file, compressed=keep_at is not None)
         untyped = True
     place = keep_at or work.folder / f"{uuid4().hex}.parquet"
     place.take(file)

@@ -13,7 +13,7 @@ import pyarrow as pa
 from ...core.errors import InputError
 from ...estimates.hints import shown
 from ..column_types import Types
-from ..csv_file import CsvFile
+from ..csv.file import CsvFile
 from ..database import Connection, Query
 from ..fields import listed, name_of
 from ..options import MAX_PARALLEL, read_count
@@ -49,7 +49,7 @@ class Pipeline:
         types: Types | None = None,
         separator: str | None = None,
         decimal: str = ".",
-        encoding: str = "utf-8",
+        encoding: str | None = None,
         skip: int = 0,
     ) -> Flow:
         """Every column is text, unless `types` says otherwise."""

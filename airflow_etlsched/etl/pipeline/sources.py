@@ -14,7 +14,7 @@ import pyarrow as pa
 from ...core.errors import InputError
 from ..arrays import ARROW_KNOWS
 from ..column_types import Types, read_types
-from ..csv_file import CsvFile
+from ..csv.file import CsvFile
 from ..database import POSTGRES_JSON, Query, is_open
 from ..parquet_file import parquet_batches
 from .batching import FIRST_ROWS, MAX_ROWS, Batcher
