@@ -32,7 +32,7 @@ def fetch_balance(session: str, customer_id: int) -> int:
 def chunked_extract() -> None:
     @task(params={"cost": "3s"})
     def in_one_task() -> int:
-        return for_every(customers(), fetch_balance, setup=log_in, parallel=4, reduce=sum)
+        return for_every(customers(), fetch_balance, setup=log_in, parallel=4, reduce=sum, progress=True)
 
     across_the_cluster = for_every_group(
         customers,

@@ -53,6 +53,12 @@ def test_a_retry_redoes_only_what_was_unfinished(airflow):
     assert times_done(airflow, "retried") == Counter(range(40))
 
 
+def test_by_default_a_task_that_empties_its_target_loses_no_row_to_a_retry(airflow):
+    assert ended(airflow, "in_a_task") == "success"
+    assert airflow.task("in_a_task", "reloaded").try_number == 2
+    assert (airflow.home / "target").read_text().split() == [str(number) for number in range(40)]
+
+
 def test_threads_may_call_the_sdk_and_forked_workers_are_stopped_from_it(airflow):
     in_threads, refusal, afterwards = xcom(airflow, "in_a_task", "sdk")
     assert in_threads == ["hello"] * 4

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from ...core.errors import InputError
 from ..database import Query
 from ..options import MAX_PARALLEL, Duration, read_count
 from ..task import report_counts
@@ -29,7 +30,7 @@ def for_every(
     until: Callable[..., object] | None = None,
     scratch: bool = False,
     reduce: Reduce = list,
-    progress: Place = True,
+    progress: Place = False,
     job: str | None = None,
 ) -> Any:
     """Call `work` for every row, with the row's fields as its parameters, and return the results in order.
@@ -47,7 +48,8 @@ def for_every(
         until: Called with each result, in the worker. The first for which it is true is the last.
         scratch: Pass each call an empty folder as `scratch`. The folders last until `reduce` is done.
         reduce: Called with an iterator over the results, in the order of the rows. Its value is returned.
-        progress: A folder in which finished chunks are kept for the next try. An Airflow task has one by default.
+        progress: Keep finished chunks, so that the next try skips them: in this folder, or in the task's if True.
+            Only for a task that does not undo earlier work, such as by emptying its target.
         job: A name by which the next try knows this job, in place of its code and the variables that it uses.
 
     Raises:
@@ -67,6 +69,8 @@ def for_every(
         read_count("parallel", parallel, most=MAX_PARALLEL),
         read_reduce(reduce),
     )
+    if job and not progress:
+        raise InputError("`job` names the saved progress, so pass `progress` too")
     outcome = execute(
         what,
         read_rows(rows),

@@ -24,6 +24,11 @@ def flaky(number):
     return number
 
 
+def load(number):
+    with (HOME / "target").open("a") as file:
+        print(flaky(number), file=file)
+
+
 def fails_until_mended(number):
     if number == 5 and not (HOME / "gates" / "mended").exists():
         raise ValueError("broken")
@@ -34,7 +39,12 @@ with DAG("in_a_task", schedule=None):
 
     @task(**RETRY)
     def retried():
-        return for_every(range(40), flaky, chunk_size=10, parallel=2, processes=True, reduce=sum)
+        return for_every(range(40), flaky, chunk_size=10, parallel=2, processes=True, reduce=sum, progress=True)
+
+    @task(**RETRY)
+    def reloaded():
+        (HOME / "target").write_text("")
+        for_every(range(40), load, chunk_size=10)
 
     @task
     def sdk():
@@ -56,10 +66,10 @@ with DAG("in_a_task", schedule=None):
         query = Query("SELECT n FROM generate_series(1, %s) AS n", "warehouse", [10])
         return for_every(query, lambda n: n if n % 2 else None)
 
-    retried(), sdk(), skipped(), by_connection_id()
+    retried(), reloaded(), sdk(), skipped(), by_connection_id()
 
 with DAG("cleared", schedule=None):
-    task(lambda: for_every(range(8), fails_until_mended), task_id="t")()
+    task(lambda: for_every(range(8), fails_until_mended, progress=True), task_id="t")()
 
 with DAG("million", schedule=None):
     for_every_group(
