@@ -14,8 +14,10 @@ def upward_ranks(dag: Dag) -> dict[Task, float]:
     """HEFT's rank (Topcuoglu et al., 2002): mean cost over pools, plus the dearest way on to an exit task."""
     ranks: dict[Task, float] = {}
     for task in reversed(dag.ordered):
-        onward = max((edge_cost(task, child) + ranks[child] for child in task.children), default=0.0)
-        ranks[task] = fmean(task.costs.values()) * task.rounds + onward
+        onward = 0.0
+        for child in task.children:
+            onward = max(onward, ranks[child] + (task.transfer_cost and edge_cost(task, child)))
+        ranks[task] = (fmean(task.costs.values()) if len(task.costs) > 1 else task.shortest) * task.rounds + onward
     return ranks
 
 
@@ -47,15 +49,21 @@ class Subflow:
         return any(task.blocking for task in self.tasks)
 
 
-def subflows(dag: Dag) -> list[Subflow]:
-    """Cut the graph in front of each blocking task.
-
-    A task's stratum is the most cuts on any path to it, and a subflow is a connected part of one stratum. So an edge
-    that bypasses a blocking task is cut too, which keeps the graph of subflows free of cycles.
-    """
-    stratum: dict[Task, int] = {}
+def strata(dag: Dag) -> dict[Task, int]:
+    """The graph is cut in front of each blocking task. A task's stratum is the most cuts on any path to it."""
+    stratum = dict.fromkeys(dag.ordered, 0)
     for task in dag.ordered:
-        stratum[task] = max((stratum[parent] + task.blocking for parent in task.parents), default=0)
+        for parent in task.parents:
+            stratum[task] = max(stratum[task], stratum[parent] + task.blocking)
+    return stratum
+
+
+def subflows(dag: Dag) -> list[Subflow]:
+    """The connected parts of each stratum.
+
+    So an edge that bypasses a blocking task is cut too, which keeps the graph of subflows free of cycles.
+    """
+    stratum = strata(dag)
     first_of: dict[Task, Task] = {}
     for first in sorted(dag.tasks, key=lambda task: (stratum[task], task.task_id)):
         frontier = [first]

@@ -28,6 +28,8 @@ def flow_rows(blueprint: Blueprint, known: Counts, learned: Mapping[str, TaskMem
     """What is known of the run comes first, then history, then hints. Tasks that no rows reach are left out."""
     hints = {outline.task.task_id: outline.hints for outline in blueprint.outlines}
     flow = Counts(dict(known.rows_in), dict(known.rows_out))
+    if not known and not learned and all(each.rows is None for each in hints.values()):
+        return flow
     for task in dependency_order([outline.task for outline in blueprint.outlines]):
         name, past = task.task_id, learned.get(task.task_id)
         rows = flow.rows_in.get(name)

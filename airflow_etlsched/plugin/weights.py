@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from airflow.task.priority_strategy import PriorityWeightStrategy
@@ -40,7 +41,7 @@ UpwardRank.__module__ = "airflow_etlsched"
 
 
 def _weights(airflow_dag: Any) -> dict[str, int]:
-    from ..core.analysis import subflows, upward_ranks
+    from ..core.analysis import strata, upward_ranks
     from ..estimates.estimator import Estimator
     from .dags import read_dag, report_once
 
@@ -49,13 +50,13 @@ def _weights(airflow_dag: Any) -> dict[str, int]:
         report_once(problem)
     dag = Estimator().dag(blueprint)
     ranks = upward_ranks(dag)
-    weights = {}
-    for subflow in subflows(dag):
-        for task in subflow.tasks:
-            rank = min(round(math.log2(1 + ranks[task]) * STEPS_PER_DOUBLING), RANK_STEPS - 1)
-            earliness = max(STRATA - 1 - subflow.stratum, 0)
-            weights[task.task_id] = _clamp(((task.priority - 1) * RANK_STEPS + rank) * STRATA + earliness)
-    return weights
+    return {task.task_id: _weight(task.priority, ranks[task], stratum) for task, stratum in strata(dag).items()}
+
+
+@lru_cache(maxsize=1024)  # a big DAG repeats itself
+def _weight(priority: int, rank: float, stratum: int) -> int:
+    steps = min(round(math.log2(1 + rank) * STEPS_PER_DOUBLING), RANK_STEPS - 1)
+    return _clamp(((priority - 1) * RANK_STEPS + steps) * STRATA + max(STRATA - 1 - stratum, 0))
 
 
 def _clamp(weight: int) -> int:
