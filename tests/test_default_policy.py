@@ -140,6 +140,44 @@ class TestAcrossDags:
         assert Played(doc).makespan <= target_arrives + 56
         assert Played(doc, "airflow").makespan > 86400
 
+    @pytest.mark.parametrize(("parents", "slots", "workers"), [(1, 3, None), (16, 128, 32), (16, 32, None)])
+    def test_a_sensor_that_other_sensors_wait_for_is_not_held_behind_them(self, parents, slots, workers):
+        dags = [
+            single("parent", 1, polls=True, waits_for=waits("child")),
+            single("child", 1, polls=True, waits_for=waits("grandchild")),
+            single("grandchild", 10),
+        ]
+        runs = [each for n, own in enumerate(dags) for each in stream(own["dag_id"], 0, parents, start=n)]
+        played = Played(document(slots, dags, runs, parallelism=workers))
+        assert played("child", run_id="r0000").start == 1
+        assert played.makespan < 60
+
+    def test_a_sensor_is_let_through_in_the_end_whatever_else_polls(self):
+        """In Airflow its target is only a guess."""
+        dags = [
+            *(single(name, 1, polls=True, waits_for=waits("late")) for name in ("a", "b", "c", "d")),
+            single("elsewhere", 1, polls=True, waits_for=waits("late"), pool="other"),
+            single("late", 1),
+            single("tick", 0, pool="other"),
+        ]
+        runs = [*(run(each["dag_id"]) for each in dags[:5]), run("late", 200_000), *stream("tick", 100, 900)]
+        played = Played(document({"default_pool": 4, "other": 2}, dags, runs))
+        assert [played(name).start for name in "abcd"][:3] == [0, 0, 300]
+        assert played("d").start == 86400
+
+
+class TestRunTimeouts:
+    @pytest.mark.parametrize("true_over_estimate", [0.3, 1, 2.5])
+    @pytest.mark.parametrize("run_type", ["scheduled", "backfill"])
+    def test_short_runs_do_not_push_a_run_past_its_dagrun_timeout(self, true_over_estimate, run_type):
+        factors = dict.fromkeys(("t0", "t1", "t2"), true_over_estimate)
+        runs = [*stream("short", 40, 500), run("long", 1, run_type=run_type, duration_factor=factors)]
+        ends = [
+            Played(document(1, [single("short", 50), dag("long", *chain(200, 200, 200), **limit)], runs)).end("long")
+            for limit in ({"dagrun_timeout": "1h"}, {})
+        ]
+        assert 1800 < ends[0] <= 3600 < ends[1]
+
 
 class TestStarvation:
     @pytest.mark.parametrize("max_wait", [3000, 7200])

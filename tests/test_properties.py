@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from airflow_etlsched.core.decide import decide
 from airflow_etlsched.core.policies import POLICIES
 from airflow_etlsched.core.reasons import explain
+from airflow_etlsched.core.room import room_for_all
 from airflow_etlsched.core.runs import READY
 
-from .builders import EPSILON, Played, assert_valid, dag, document, run, task
+from .builders import EPSILON, Played, assert_valid, chain, dag, document, run, stream, task
 
 seeds = st.integers(0, 2**32)
 
@@ -117,3 +118,40 @@ def test_sorting_only_the_front_of_the_queue_changes_nothing(policy, seed):
     with patch("airflow_etlsched.core.heads.DEPTH", 1):
         shallow = Played(doc, policy).rows
     assert shallow == Played(doc, policy).rows
+
+
+@given(seed=seeds, slots=st.integers(6, 40), workers=st.integers(1, 20))
+def test_where_there_is_room_for_all_no_task_ever_waits(seed, slots, workers):
+    doc = random_document(seed, pools=1, extras=False) | {"parallelism": workers}
+    doc["pools"][0]["slots"] = slots
+    roomy = set()
+
+    def check(plan):
+        state = plan.state
+        if room_for_all(state.runs.values(), state.capacity, workers):
+            roomy.update(state.runs)
+        elif not roomy >= state.runs.keys():
+            roomy.clear()
+        if roomy:
+            assert set(plan.starts) == {job for each in state.runs.values() for job in each.jobs if job.status == READY}
+
+    Played(doc, "default", check)
+
+
+@pytest.mark.parametrize(
+    ("tasks", "runs", "has_room"),
+    [
+        (chain(1, 1, 1, 1, 1), 4, True),
+        (chain(1, 1, 1, 1, 1), 5, False),
+        ([task("a", 1), task("b", 1, "a"), task("c", 1, "a"), task("d", 1, "b", "c")], 2, True),
+        ([task("a", 1), task("b", 1, "a"), task("c", 1, "a"), task("d", 1, "a")], 2, False),
+        ([task("a", 1), task("b", 1, "a", pool_slots=3)], 2, False),
+        ([task("a", {"default_pool": 2, "fast": 1})], 1, False),
+        ([task("a", 1, max_active_tis_per_dag=1)], 2, False),
+    ],
+)
+def test_room_counts_the_work_to_come(tasks, runs, has_room):
+    found = []
+    doc = document({"default_pool": 4, "fast": 4}, [dag("d", *tasks)], stream("d", 0, runs))
+    Played(doc, observe=lambda plan: found.append(room_for_all(plan.state.runs.values(), plan.state.capacity, 32)))
+    assert found[0] == has_room

@@ -14,6 +14,7 @@ DEFAULT_PRIORITY = 1
 DEFAULT_MAX_ACTIVE_TASKS = 16
 
 Choices = tuple[tuple[str, float], ...]  # (pool, seconds), fastest first
+Limit = tuple[tuple[str, ...], int]  # what running tasks are counted under, and the most that may run
 
 
 @dataclass(slots=True, eq=False)
@@ -34,6 +35,7 @@ class Task:
     spread: float = 0.0  # standard deviation of ln(actual / estimated duration)
     rows_in: float = 0.0
     rows_out: float = 0.0
+    executor_limit: Limit | None = None
 
     # Filled in by Dag.
     index: int = field(init=False)  # position as declared
@@ -111,7 +113,8 @@ class Dag:
             by_id[task.task_id] = task
             task.index = index
             task.children = []
-            task.restricted = task.polls or task.max_active_per_dag is not None or task.max_active_per_run is not None
+            limits = (task.max_active_per_dag, task.max_active_per_run, task.executor_limit)
+            task.restricted = task.polls or limits != (None, None, None)
             task.choices = fastest_first(task.costs, task.pool)
             task.shortest = task.choices[0][1]
         for task in reversed(self.ordered):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from .booking import Booking, Reservation
 from .runs import Job, Run
-from .sensors import would_crowd_its_target
+from .sensors import Pollers
 from .state import State, instance_limits
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ class Plan:
 
     __slots__ = (
         "_instances",
+        "_pollers",
         "_polling",
         "bookings",
         "free_workers",
@@ -55,6 +56,7 @@ class Plan:
         self.run_load: dict[Run, int] = {}  # starts and reservations
         self._instances: dict[tuple[str, ...], int] = {}
         self._polling = state.polling
+        self._pollers: Pollers | None = None
 
     def reservations(self) -> dict[Job, Reservation]:
         return {held.job: held for booking in self.bookings.values() for held in booking.reservations()}
@@ -71,12 +73,10 @@ class Plan:
         return any(active.get(key, 0) + self._instances.get(key, 0) >= limit for key, limit in instance_limits(job))
 
     def sensor_must_wait(self, job: Job) -> bool:
-        policy = self.policy
-        return (
-            job.task.polls
-            and policy.cautious
-            and would_crowd_its_target(self.state, job, self._polling, policy.max_wait)
-        )
+        if not (job.task.polls and self.policy.cautious):
+            return False
+        self._pollers = self._pollers or Pollers(self.state, self._polling)
+        return self._pollers.would_crowd_its_target(job, self.policy.max_wait)
 
     def start_or_wait(self, job: Job, booking: Booking, seconds: float) -> None:
         if job.slots <= booking.free and booking.pool.name in self.open and booking.fits(job.slots, seconds):
@@ -96,7 +96,7 @@ class Plan:
         elif booking.free <= 0 or booking.free < min(booking.pool.ready_widths):
             del self.open[pool]
         if job.task.polls:
-            self._polling = {**self._polling, job: pool}
+            self._polling, self._pollers = {**self._polling, job: pool}, None
         self._count(job)
 
     def wait(self, job: Job, booking: Booking, seconds: float) -> None:

@@ -95,6 +95,8 @@ class Run:
         "ready",
         "run_id",
         "running",
+        "started",
+        "timeout",
     )
 
     def __init__(self, dag: Dag, run_id: str, arrival: float, backfill: bool = False, position: int = 0) -> None:
@@ -108,6 +110,8 @@ class Run:
         self.jobs: list[Job] = []
         self.needs: Sequence[Need] = ()
         self.deadlines: Mapping[Task, float] = {}
+        self.started = arrival
+        self.timeout: float | None = None  # Airflow fails it this long after it has started
         self.ready = 0
         self.running = 0
         self.idle_since = arrival  # since when it has had work ready and none running

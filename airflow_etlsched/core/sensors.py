@@ -3,36 +3,86 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
+from typing import NamedTuple
 
-from .runs import Job
+from .runs import RUNNING, Job, Need
 from .state import State
 
 UNSEEN_TARGET_WAIT = 300.0  # seconds that a sensor gives a run that does not exist yet
+SPACING = 300.0  # between sensors that are let past their half
+LONGEST_HOLD = 86400.0
+
+
+def _unmet(job: Job) -> list[Need]:
+    return [need for need in job.run.needs if need.task is job.task and not need.met]
 
 
 def target_is_under_way(state: State, job: Job) -> bool:
     """A sensor that would only hold a slot if it started now."""
-    return job.task.polls and any(
-        need.task is job.task and not need.met and need.run_key in state.runs for need in job.run.needs
-    )
+    return job.task.polls and any(need.run_key in state.runs for need in _unmet(job))
 
 
-def would_crowd_its_target(state: State, job: Job, polling: Mapping[Job, str], max_wait: float) -> bool:
-    """Sensors leave half of the workers, and half of each pool that their target's DAG uses."""
-    task = job.task
-    needs = [need for need in job.run.needs if need.task is task and not need.met]
-    # Which run a sensor watches is a guess, so in the end one at a time is let through regardless.
-    patience = max_wait if target_is_under_way(state, job) else UNSEEN_TARGET_WAIT
-    if not needs or (not polling and state.now - job.since >= patience):
-        return False
-    if len(polling) + 1 > state.parallelism / 2:
-        return True
-    for pool in task.costs:
-        capacity = state.pools[pool].capacity
-        widest = max(need.dag.widest_in(pool) for need in needs)
-        if widest and capacity < math.inf:
-            held = sum(other.slots for other, where in polling.items() if where == pool)
-            if held + job.slots > capacity - max(capacity / 2, widest):
+class _Use(NamedTuple):
+    """Of a pool's slots or of the workers, as one DAG's sensors see it."""
+
+    waiting: int  # held by sensors that wait for this DAG, and so will not end before it does
+    rivals: int  # held by the others
+    last_start: float | None  # of the others that wait for some DAG
+
+
+class Pollers:
+    """The sensors that hold a slot, with their pools."""
+
+    def __init__(self, state: State, polling: Mapping[Job, str]) -> None:
+        self._state, self._polling = state, polling
+        self._watching: dict[str, list[Job]] = defaultdict(list)
+        for job in polling:
+            for need in _unmet(job):
+                self._watching[need.run_key[0]].append(job)
+        self._uses: dict[tuple[str | None, str | None], _Use] = {}
+
+    def would_crowd_its_target(self, job: Job, max_wait: float) -> bool:
+        """Sensors leave half of the workers, and half of each pool that their target's DAG uses."""
+        state, needs = self._state, _unmet(job)
+        waited = state.now - job.since
+        if not needs or waited >= LONGEST_HOLD:
+            return False
+        # Which run a sensor watches is a guess, so in the end it is given the benefit of the doubt.
+        is_overdue = waited >= (max_wait if target_is_under_way(state, job) else UNSEEN_TARGET_WAIT)
+
+        def crowds(pool: str | None, capacity: float, slots: int, needed: int) -> bool:
+            if not needed or capacity == math.inf:
+                return False
+            use = self._use(job.run.key[0], pool)
+            left = capacity - use.waiting - use.rivals - slots
+            if left >= max((capacity - use.waiting) / 2, needed):
+                return False
+            if not is_overdue:
                 return True
-    return False
+            return use.last_start is not None and (left < needed or state.now - use.last_start < SPACING)
+
+        return crowds(None, state.parallelism, 1, 1) or any(
+            crowds(pool, state.pools[pool].capacity, job.slots, max(need.dag.widest_in(pool) for need in needs))
+            for pool in job.task.costs
+        )
+
+    def _use(self, dag_id: str, pool: str | None) -> _Use:
+        key = (dag_id if dag_id in self._watching else None, pool)
+        if key not in self._uses:
+            waiters = self._waiting_for(dag_id)
+            held = {job: job.slots if pool else 1 for job, where in self._polling.items() if pool in (None, where)}
+            waiting = sum(slots for job, slots in held.items() if job in waiters)
+            rivals = (job for job in held if job not in waiters and _unmet(job))
+            starts = (job.since if job.status == RUNNING else self._state.now for job in rivals)
+            self._uses[key] = _Use(waiting, sum(held.values()) - waiting, max(starts, default=None))
+        return self._uses[key]
+
+    def _waiting_for(self, dag_id: str) -> set[Job]:
+        found: set[Job] = set()
+        awaited = [dag_id]
+        for name in awaited:  # grows
+            found.update(watchers := self._watching.get(name, ()))
+            awaited += {job.run.key[0] for job in watchers}.difference(awaited)
+        return found

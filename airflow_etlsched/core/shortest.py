@@ -174,6 +174,14 @@ class LeastWorkFirst(Queue):
                     goal.tier, goal.score = ELDEST, run.idle_since + goal.path
             elif starves < alarm:
                 alarm = starves
+        if run.timeout:
+            # Missing this fails the run, so it is helped early, whatever the estimates say, and never given up.
+            ends = run.started + run.timeout
+            urgent = ends - max(run.timeout / 2, 2 * (goal.span + goal.work))
+            if urgent <= now:
+                goal.tier, goal.score = AT_RISK, ends
+            elif urgent < alarm:
+                alarm = urgent
         if alarm < goal.alarm:
             goal.alarm = alarm
             heappush(self._alarms, (alarm, next(self._alarm_numbers), goal))

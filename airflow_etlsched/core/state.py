@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from .graph import Choices
+from .graph import Choices, Limit
 from .pool import Pool, Pools
 from .runs import DONE, PARKED, READY, RUNNING, Job, Run, RunKey
 
@@ -162,11 +162,12 @@ class State:
                 del self.active_instances[key]
 
 
-def instance_limits(job: Job) -> list[tuple[tuple[str, ...], int]]:
-    """The `max_active_tis_per_*` limits on a job, each with the key that it is counted under."""
+def instance_limits(job: Job) -> list[Limit]:
+    """`max_active_tis_per_*`, and its executor's own `parallelism`."""
     task, (dag_id, run_id) = job.task, job.run.key
     limits = (
         ((dag_id, task.task_id), task.max_active_per_dag),
         ((dag_id, task.task_id, run_id), task.max_active_per_run),
+        task.executor_limit or ((), None),
     )
     return [(key, limit) for key, limit in limits if limit is not None]

@@ -14,6 +14,7 @@ class Outline:
     task: Task  # without costs
     hints: Hints = field(default_factory=Hints)
     operator: str = ""
+    queue: str | None = None  # unless it is the default one
     width: int | None = None  # of a mapped task, if the DAG fixes it
     repeats: bool = False  # it is in a loop, so its executions come one after another
     speeds: dict[str, float] | None = None  # the pools that it may use, when no hint or setting names them

@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
+from functools import cache
 from operator import attrgetter
 from statistics import fmean, geometric_mean, median
 
@@ -42,6 +43,7 @@ class Estimator:
     memory: Memory = field(default_factory=Memory)
     # Pools that can stand in for each other, with their speeds.
     interchangeable: list[dict[str, float]] = field(default_factory=list)
+    queues: dict[str, str] = field(default_factory=dict)  # that a task takes when it is moved to a pool
 
     def dag(
         self, blueprint: Blueprint, known: Counts | None = None, adjust: Callable[[Task], None] | None = None
@@ -53,8 +55,9 @@ class Estimator:
         for outline in blueprint.outlines:
             task = Task(*_declared(outline.task))
             name = task.task_id
-            task.costs = {pool: estimate.seconds for pool, estimate in estimates[name].items()}
-            task.spread = min(estimate.spread for estimate in estimates[name].values())
+            task.costs, task.spread = {}, math.inf
+            for pool, estimate in estimates[name].items():
+                task.costs[pool], task.spread = estimate.seconds, min(task.spread, estimate.spread)
             task.rows_in, task.rows_out = flow.rows_in.get(name, 0.0), flow.rows_out.get(name, 0.0)
             task.instances = count = _instances(outline, learned.get(name))
             at_once = min(
@@ -106,8 +109,16 @@ class Estimator:
         if outline.speeds:
             return outline.speeds
         home = outline.task.pool
-        group = next((group for group in self.interchangeable if home in group), {home: 1.0})
-        return {pool: speed / group[home] for pool, speed in group.items()}
+        for group in self.interchangeable:
+            if home in group:
+                # A queue of its own may stand for a GPU or another language.
+                keeps_queue = outline.queue not in (None, self.queues.get(home))
+                return {
+                    pool: speed / group[home]
+                    for pool, speed in group.items()
+                    if pool == home or not keeps_queue or self.queues.get(pool, outline.queue) == outline.queue
+                }
+        return {home: 1.0}
 
     def _own_estimates(self, outline: Outline, past: TaskMemory | None, rows: float | None) -> dict[str, Estimate]:
         """Empty if the task has neither hints nor history."""
@@ -115,8 +126,11 @@ class Estimator:
             return {outline.task.pool: Estimate(0.0, "needs no worker", 0.0)}
         if outline.only_waits and outline.hints.cost is None:
             return {outline.task.pool: Estimate(POKE_SECONDS, "waits for another DAG", HINT_SPREAD)}
-        hints, speeds = outline.hints, self.speeds(outline)
+        hints = outline.hints
         hinted = hints.cost is not None or (hints.cost_per_row is not None and rows is not None)
+        if not hinted and not (past and past.durations):
+            return {}
+        speeds = self.speeds(outline)
         lines = {
             pool: _hinted_line(hints, pool, speed) if hinted else Line(1 / speed, 0.0) for pool, speed in speeds.items()
         }
@@ -127,7 +141,7 @@ class Estimator:
             source = "history, by rows" if rows is not None and series.fit(samples) else "history"
             seen[pool] = Estimate(seconds, source, series.spread(samples), len(samples), series.recent_error(samples))
         if not seen:
-            return {pool: Estimate(seconds, "hint", HINT_SPREAD) for pool, seconds in prior.items()} if hinted else {}
+            return {pool: Estimate(seconds, "hint", HINT_SPREAD) for pool, seconds in prior.items()}
         # In a pool where it has not run, it is as much slower or faster than expected as it was elsewhere.
         usual = fmean(prior.values())
         surprise = geometric_mean(
@@ -143,32 +157,34 @@ class Estimator:
         lenders: dict[object, list[float]] = defaultdict(list)
         for outline in blueprint.outlines:
             if (own := found[outline.task.task_id]) and not (outline.instant or outline.only_waits):
-                for kin in _kinship(outline).values():
-                    lenders[kin].append(fmean(estimate.seconds for estimate in own.values()))
+                mean = fmean([estimate.seconds for estimate in own.values()])
+                for kin in (_siblings(outline), outline.operator, None):
+                    lenders[kin].append(mean)
         usual = {kin: median(values) for kin, values in lenders.items()}
-        anywhere = {
-            operator: self.memory.usual_seconds(operator)
-            for operator in {"", *(o.operator for o in blueprint.outlines)}
-        }
+        in_all_dags = self.memory.usual_seconds("")
+
+        @cache
+        def further(operator: str) -> tuple[str, float]:
+            sources = {
+                "operator in this DAG": usual.get(operator),
+                "operator": self.memory.usual_seconds(operator) if operator else None,
+                "DAG": usual.get(None),
+                "all DAGs": in_all_dags,
+            }
+            return next(((s, v) for s, v in sources.items() if v is not None), ("default", UNKNOWN_COST))
+
         for outline in blueprint.outlines:
             if not found[outline.task.task_id]:
-                kin = _kinship(outline)
-                sources = {
-                    "siblings": usual.get(kin["siblings"]),
-                    "operator in this DAG": usual.get(kin["operator"]),
-                    "operator": anywhere[outline.operator] if outline.operator else None,
-                    "DAG": usual.get(kin["DAG"]),
-                    "all DAGs": anywhere[""],
-                }
-                source, seconds = next(((s, v) for s, v in sources.items() if v is not None), ("default", UNKNOWN_COST))
+                siblings = usual.get(_siblings(outline)) if usual else None
+                source, seconds = further(outline.operator) if siblings is None else ("siblings", siblings)
                 found[outline.task.task_id] = {
                     pool: Estimate(seconds / speed, source, BORROWED_SPREAD)
                     for pool, speed in self.speeds(outline).items()
                 }
 
 
-def _kinship(outline: Outline) -> dict[str, object]:
-    return {"siblings": (outline.operator, frozenset(outline.task.upstream)), "operator": outline.operator, "DAG": None}
+def _siblings(outline: Outline) -> object:
+    return outline.operator, frozenset(outline.task.upstream)
 
 
 def _instances(outline: Outline, past: TaskMemory | None) -> float:

@@ -81,6 +81,15 @@ def examine(session: Session) -> Iterator[Finding]:
 def _dag_findings(knowledge: Knowledge, blueprints: list[AirflowDag], pools: dict[str, float]) -> Iterator[Finding]:
     for blueprint in blueprints:
         yield from (Finding("warning", problem) for problem in blueprint.problems)
+        for task_id, executor in blueprint.executors.items():
+            if "." in executor:
+                yield Finding(
+                    "warning",
+                    f"DAG {blueprint.dag_id!r}, task {task_id!r}: name its executor {executor.rpartition('.')[2]!r}, "
+                    "which works with and without etlsched.",
+                )
+        if blueprint.has_own_weight_rule:
+            yield Finding("warning", f"DAG {blueprint.dag_id!r}: its custom weight_rule plays no part in our order.")
         for outline in blueprint.outlines:
             place, own = f"DAG {blueprint.dag_id!r}, task {outline.task.task_id!r}", knowledge.estimator.speeds(outline)
             if unknown := sorted(own.keys() - pools.keys()):

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from airflow import __version__ as airflow_version
-from sqlalchemy import select
+from sqlalchemy import case, null, select, type_coerce
+from sqlalchemy.types import NullType
 
 OLDEST, NEWEST = (3, 2), (3, 4)
 VERSION = tuple(int(part) for part in airflow_version.split(".")[:2])
@@ -53,3 +54,33 @@ def parallelism() -> float:
     from airflow.configuration import conf
 
     return conf.getint("core", "parallelism") or float("inf")
+
+
+def gets_new_runs() -> Any:
+    from airflow.models.dag import DagModel
+
+    return ~DagModel.is_paused & ~DagModel.is_draining if hasattr(DagModel, "is_draining") else ~DagModel.is_paused
+
+
+def region() -> Any:
+    """With a task's id and map index, this tells its instances in a run apart. Only loops make that necessary."""
+    from airflow.models.taskinstance import TaskInstance as TI
+
+    return case((TI.map_index >= 0, type_coerce(TI.region_id, NullType()))) if VERSION >= (3, 4) else null()
+
+
+def audit_log_joins(query: Any) -> list[Any]:
+    """A query on TaskInstance, joined in ways that between them find each audit log row of each try once."""
+    from airflow.models.log import Log
+    from airflow.models.taskinstance import TaskInstance as TI
+
+    by_name = (Log.dag_id == TI.dag_id) & (Log.task_id == TI.task_id) & (Log.run_id == TI.run_id)
+    by_name &= Log.map_index == TI.map_index
+    if VERSION < (3, 4):
+        return [query.join(Log, by_name)]
+    # Inside a loop the log has another index than the task's row.
+    by_id = query.join(Log, Log.task_instance_id == TI.id).where(TI.map_index >= 0)
+    return [
+        query.join(Log, by_name).where((TI.map_index < 0) | Log.task_instance_id.is_(None)),
+        by_id.execution_options(include_all_attempts=True),
+    ]

@@ -14,9 +14,9 @@ from airflow.executors.base_executor import BaseExecutor
 from sqlalchemy.orm import Session
 
 from ..core.errors import InputError
-from ..estimates.estimator import Estimator
 from . import compat, gate, notices, queries
 from .catalog import Catalog
+from .crews import Crews
 from .helm import Helm
 from .learner import Learner
 from .mirror import Mirror, OutOfTime
@@ -45,7 +45,7 @@ class Control:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._catalog = Catalog()
-        self._estimator = Estimator(interchangeable=settings.speeds)
+        self._estimator = settings.estimator()
         self._learner = Learner(self._estimator, self._catalog)
         self._planner = self._new_planner()
         self._helm = Helm(settings.policy) if settings.policy.adaptation else None
@@ -95,12 +95,15 @@ class Control:
         if started < self._rest_until:
             self._stats.incr("etlsched.fallbacks")
             return
+        if not self._held and self._planner.has_nothing_to_decide(session):
+            return
         free_workers = sum(executor.parallelism - executor.slots_occupied for executor in executors)
         # Airflow also holds all executors together to [core] parallelism.
         parallelism = min(sum(executor.parallelism for executor in executors), compat.parallelism())
         free_workers = min(free_workers, parallelism - sum(executor.slots_occupied for executor in executors))
         passes = gate.Passes(pools_other_than=sorted(self.settings.pools))
         if free_workers > 0 and queries.anything_scheduled(session) and gate.lock_out_other_schedulers(session):
+            self._planner.mirror.crews = Crews(executors, parallelism)
             decision = self._planner.plan(session, parallelism, free_workers, started + self.settings.time_budget)
             if self.settings.mode == "on":
                 self._planner.carry_out(session, decision)

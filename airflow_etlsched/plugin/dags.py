@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from datetime import timezone, tzinfo
 from typing import Any
 
+from airflow.configuration import conf
+
 from ..core.graph import Task
 from ..estimates.blueprint import Blueprint, Outline
 from ..estimates.hints import READERS, Hints, read_hints
@@ -32,11 +34,15 @@ class Watch:
 @dataclass(slots=True, eq=False)
 class AirflowDag(Blueprint):
     zone: tzinfo = timezone.utc
+    timeout: float | None = None
     queues: dict[str, str] = field(default_factory=dict)
+    executors: dict[str, str] = field(default_factory=dict)  # of the tasks that name one
     watches: dict[str, Watch] = field(default_factory=dict)
     groups: dict[str, list[str]] = field(default_factory=dict)
     # Tasks that Airflow is sure to schedule as soon as their upstream has succeeded.
     predictable: set[str] = field(default_factory=set)
+    mapped: set[str] = field(default_factory=set)
+    has_own_weight_rule: bool = False
     problems: list[str] = field(default_factory=list)
     by_id: dict[str, Outline] = field(default_factory=dict)
 
@@ -50,24 +56,36 @@ def report_once(message: str) -> None:
 def read_dag(dag: Any) -> AirflowDag:
     outlines: list[Outline] = []
     result = AirflowDag(dag.dag_id, outlines, dag.max_active_tasks, dag.timezone)
+    result.timeout = dag.dagrun_timeout.total_seconds() if dag.dagrun_timeout else None
+    default_queues = ("default", conf.get("operators", "default_queue"))
     for operator in dag.tasks:
         name = operator.task_id
         hints = _read_params(operator, result.problems)
-        watch = _read_watch(operator)
+        arguments = _arguments(operator)
+        # Only a mapped operator keeps the flag when it is deserialized.
+        is_sensor = "reschedule" in arguments or bool(arguments.get("_is_sensor"))
+        watch = _read_watch(arguments, is_sensor)
         task = Task(name, _plain(operator.pool, "default_pool"), {}, sorted(operator.upstream_task_ids))
         task.slots, task.weight = _plain(operator.pool_slots, 1), _plain(operator.priority_weight, 1)
         task.max_active_per_dag = operator.max_active_tis_per_dag
         task.max_active_per_run = operator.max_active_tis_per_dagrun
         task.blocking, task.transfer_cost = bool(hints.blocking), hints.transfer_cost or 0.0
-        reschedules = _argument(operator, "reschedule") or _argument(operator, "mode") == "reschedule"
-        task.polls = (watch is not None or _is_sensor(operator)) and not reschedules
-        outline = Outline(task, hints, operator.operator_name, _fixed_width(operator), compat.in_loop(operator))
+        reschedules = arguments.get("reschedule") or arguments.get("mode") == "reschedule"
+        task.polls = (watch is not None or is_sensor) and not reschedules
+        outline = Outline(task, hints, operator.operator_name, repeats=compat.in_loop(operator))
         outline.instant = operator.inherits_from_empty_operator and not (
             operator.outlets or operator.inlets or operator.has_on_execute_callback or operator.has_on_success_callback
         )
         outlines.append(outline)
         result.by_id[name] = outline
-        result.queues[name] = _plain(operator.queue, "default")
+        queue = result.queues[name] = _plain(operator.queue, "default")
+        outline.queue = None if queue in default_queues else queue
+        result.has_own_weight_rule |= _is_custom(arguments.get("_weight_rule") or arguments.get("weight_rule"))
+        if isinstance(executor := operator.executor, str):
+            result.executors[name] = executor
+        if operator.get_needs_expansion():
+            outline.width = _fixed_width(operator)
+            result.mapped.add(name)
         if watch:
             result.watches[name] = watch
             outline.only_waits = not watch.triggers
@@ -87,18 +105,19 @@ def _plain(value: Any, default: Any) -> Any:
     return value if isinstance(value, type(default)) else default
 
 
-def _argument(operator: Any, name: str) -> Any:
-    return getattr(operator, "partial_kwargs", {}).get(name, getattr(operator, name, None))
+def _arguments(operator: Any) -> dict[str, Any]:
+    """Not through `getattr`: Airflow words an error for each one that is missing, which is most of them."""
+    own: dict[str, Any] = vars(operator)
+    return own | own["partial_kwargs"] if own.get("partial_kwargs") else own
 
 
-def _is_sensor(operator: Any) -> bool:
-    """Only a mapped operator keeps the flag when it is deserialized."""
-    return bool(getattr(operator, "_is_sensor", False)) or hasattr(operator, "reschedule")
+def _is_custom(rule: object) -> bool:
+    """A weight rule is a name, a class's path, or an instance."""
+    path = rule if isinstance(rule, str) else f"{type(rule).__module__}."
+    return rule is not None and "." in path and not path.startswith(("airflow.", "airflow_etlsched."))
 
 
 def _fixed_width(operator: Any) -> int | None:
-    if not operator.get_needs_expansion():
-        return None
     try:
         return int(operator.get_parse_time_mapped_ti_count())
     except Exception:  # Airflow has one class for "not mapped" and one for "not known yet", and moves them
@@ -106,8 +125,10 @@ def _fixed_width(operator: Any) -> int | None:
 
 
 def _read_params(operator: Any, problems: list[str]) -> Hints:
-    params = operator.params or {}
-    values = {key: params[key] for key in READERS if key in params}
+    params = operator.params or ()
+    values = {key: operator.params[key] for key in params if key in READERS}
+    if not values:
+        return Hints()
     # A DAG's params are each task's defaults, but the DAG's `rows` is the size of its input only.
     dag_params = operator.dag.params or {}
     if (
@@ -123,15 +144,14 @@ def _read_params(operator: Any, problems: list[str]) -> Hints:
     return hints
 
 
-def _read_watch(operator: Any) -> Watch | None:
-    if _argument(operator, "wait_for_completion") and isinstance(dag_id := _argument(operator, "trigger_dag_id"), str):
+def _read_watch(arguments: dict[str, Any], is_sensor: bool) -> Watch | None:
+    if arguments.get("wait_for_completion") and isinstance(dag_id := arguments.get("trigger_dag_id"), str):
         return Watch(dag_id, triggers=True)
-    dag_id = _argument(operator, "external_dag_id")
-    if not isinstance(dag_id, str) or not _is_sensor(operator):
+    if not is_sensor or not isinstance(dag_id := arguments.get("external_dag_id"), str):
         return None
-    task_ids = _argument(operator, "external_task_ids") or _argument(operator, "external_task_id") or ()
+    task_ids = arguments.get("external_task_ids") or arguments.get("external_task_id") or ()
     task_ids = [task_ids] if isinstance(task_ids, str) else [name for name in task_ids if isinstance(name, str)]
-    return Watch(dag_id, task_ids, _argument(operator, "external_task_group_id"))
+    return Watch(dag_id, task_ids, arguments.get("external_task_group_id"))
 
 
 def watched_tasks(watch: Watch, target: AirflowDag) -> list[str]:

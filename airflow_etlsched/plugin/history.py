@@ -15,6 +15,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from ..estimates.memory import Observation
+from . import compat
 from .dags import AirflowDag
 from .queries import FINISHED_RUN_STATES, OF_ITS_RUN
 
@@ -60,35 +61,24 @@ def finished_runs() -> Any:
 
 def executions(session: Session, run_ids: list[int]) -> dict[int, list[Execution]]:
     """By run. Airflow's `duration` includes time deferred or rescheduled, so the audit log is read too."""
-    rows: Any = select(DagRun.id, TI.task_id, TI.map_index, TI.try_number, TI.state, TI.pool, TI.pool_slots)
-    rows = rows.add_columns(TI.dag_version_id, TI.scheduled_dttm, TI.queued_dttm, TI.start_date, TI.end_date)
-    events: Any = (
-        select(DagRun.id, Log.task_id, Log.map_index, Log.dttm, Log.try_number, Log.event)
-        .select_from(TI)
-        .join(DagRun, OF_ITS_RUN)
-        .join(
-            Log,
-            (Log.dag_id == TI.dag_id)
-            & (Log.task_id == TI.task_id)
-            & (Log.run_id == TI.run_id)
-            & (Log.map_index == TI.map_index),
-        )
-        .where(DagRun.id.in_(run_ids), Log.event.in_(("running", *_STOPS)))
-    )
-    logged: dict[tuple[int, str, int], list[Any]] = defaultdict(list)
-    for run_id, task_id, index, *event in session.execute(events):
-        logged[run_id, task_id, index].append(event)
-    has_log = {run_id for run_id, _, _ in logged}
+    instance: Any = select(DagRun.id, TI.task_id, TI.map_index, compat.region()).select_from(TI)
+    instance = instance.join(DagRun, OF_ITS_RUN).where(DagRun.id.in_(run_ids))
+    events = instance.add_columns(Log.dttm, Log.try_number, Log.event).where(Log.event.in_(("running", *_STOPS)))
+    logged: dict[tuple[Any, ...], list[Any]] = defaultdict(list)
+    for query in compat.audit_log_joins(events):
+        for row in session.execute(query):
+            logged[row[:4]].append(row[4:])
+    has_log = {key[0] for key in logged}
 
+    rows = instance.add_columns(TI.try_number, TI.state, TI.pool, TI.pool_slots, TI.dag_version_id)
+    rows = rows.add_columns(TI.scheduled_dttm, TI.queued_dttm, TI.start_date, TI.end_date)
     found: dict[int, list[Execution]] = defaultdict(list)
-    for run_id, task_id, index, try_number, state, pool, slots, version, *times in session.execute(
-        rows.select_from(TI).join(DagRun, OF_ITS_RUN).where(DagRun.id.in_(run_ids))
-    ):
+    for run_id, task_id, index, region, try_number, state, pool, slots, version, *times in session.execute(rows):
         scheduled, queued, start, end = (moment and moment.timestamp() for moment in times)
         execution = Execution(task_id, index, state, pool, slots, version, scheduled, queued, start, end, start)
         if start is not None and end is not None and queued is not None and end > start:
             if run_id in has_log:
-                _measure(execution, try_number, logged.get((run_id, task_id, index), []))
+                _measure(execution, try_number, logged.get((run_id, task_id, index, region), []))
             else:
                 # The audit log has been cleaned. Being queued again after its start shows that it was away.
                 execution.held, execution.stints = end - max(start, queued), 1

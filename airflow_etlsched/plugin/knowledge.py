@@ -9,7 +9,6 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from ..core.errors import InputError
-from ..estimates.estimator import Estimator
 from . import queries
 from .catalog import Catalog
 from .dags import AirflowDag
@@ -22,7 +21,7 @@ class Knowledge:
         self.session = session
         self.settings = read_settings()
         self.catalog = Catalog()
-        self.estimator = Estimator(interchangeable=self.settings.speeds)
+        self.estimator = self.settings.estimator()
         self.learner = Learner(self.estimator, self.catalog)
 
     def blueprints(self, dag_id: str | None, learn: bool = True) -> Iterator[AirflowDag]:

@@ -16,8 +16,10 @@ Lookup = Callable[[str], tuple[AirflowDag, Dag] | None]  # a DAG's latest versio
 
 
 def open_watches(view: RunView) -> dict[str, Watch]:
+    """A sensor that resumes from its trigger has done its waiting."""
     watches = view.blueprint.watches
-    return {job.task.task_id: watches[job.task.task_id] for job in view.run.jobs if job.task.task_id in watches}
+    jobs = (job for job in view.run.jobs if not (job in view.rows and view.rows[job].next_method))
+    return {job.task.task_id: watches[job.task.task_id] for job in jobs if job.task.task_id in watches}
 
 
 def sensor_needs(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from statistics import fmean
 from typing import Any
@@ -17,9 +17,11 @@ from ..core.runs import RunKey
 from ..core.state import State
 from ..estimates.estimator import Estimator
 from ..estimates.volumes import Counts
-from . import links, notices, queries, store
+from . import links, moves, notices, queries, store
 from .catalog import Catalog, chunks
+from .crews import Crews
 from .dags import AirflowDag
+from .moves import Away
 from .queries import FINISHED_STATES, PoolRow
 from .run_view import LAUNCH_SECONDS, Rules, RunView, known_rows, view_run
 from .settings import Settings
@@ -45,6 +47,7 @@ class Mirror:
         self.unreadable: set[RunKey] = set()
         self.pools: dict[str, PoolRow] = {}
         self.stalls = Stalls(settings.stalled_after)
+        self.crews = Crews()  # only a scheduler knows its executors
         self.refused: set[Any] = set()  # ids of rows that Airflow would not admit, and that are left to it
         self._read: dict[RunKey, tuple[tuple[Any, ...], float]] = {}  # fingerprint, and when; oldest first
         self._dags: dict[AirflowDag, Dag] = {}
@@ -75,9 +78,8 @@ class Mirror:
         for key, (_, when) in zip(self._read, list(self._read.values())[:RECHECKS_PER_SYNC], strict=False):
             if now - when > RECHECK_SECONDS and key not in changed:
                 changed.append(key)
-        rules = Rules(
-            now, grace, self.settings.policy.moves_tasks, self._is_ours, self.estimator.speeds, self.stalls.victims
-        )
+        settings = self.settings
+        rules = Rules(now, grace, settings.policy.moves_tasks, self._is_ours, settings.queues, self.stalls.victims)
         for keys in chunks(changed, RUNS_PER_QUERY):
             self._read_runs(session, {key: fingerprints[key] for key in keys}, rules, deadline)
         if self._relink:
@@ -105,7 +107,7 @@ class Mirror:
         return read is None or read[0] != fingerprint or (key in self.views and self.views[key].expires <= now)
 
     def _read_pools(self, session: Session, now: float) -> None:
-        pools = queries.pools(session)
+        pools = queries.pools(session, self.settings.queues)
         shapes = [{name: (pool.slots, pool.team) for name, pool in found.items()} for found in (pools, self.pools)]
         if self.stalls.update(pools, now) or shapes[0] != shapes[1]:
             self.invalidate()
@@ -134,10 +136,10 @@ class Mirror:
             if blueprint is None:
                 self.unreadable.add(key)
             else:
-                self.stalls.note_victims(own, blueprint, rules.now)
+                away = self._moved_by_us(session, own, blueprint, rules.now)
                 blueprint.max_active_tasks = header.max_active_tasks
-                dag = self._dag(blueprint, known_rows(header, blueprint, reported.get(key)))
-                view = self.views[key] = view_run(header, own, blueprint, dag, rules)
+                dag = self._dag(session, blueprint, known_rows(header, blueprint, reported.get(key)))
+                view = self.views[key] = view_run(header, own, away, blueprint, dag, rules)
                 view.run.boosted = key in self.boosts
                 view.consumers = links.future_consumers(view, self._consumers, lambda name: self.latest(session, name))
                 for run in (view.run, *view.consumers):
@@ -147,6 +149,22 @@ class Mirror:
             self._read[key] = (fingerprints[key], rules.now)
             if time.monotonic() > deadline:
                 raise OutOfTime
+
+    def _moved_by_us(self, session: Session, rows: list[Any], blueprint: AirflowDag, now: float) -> Mapping[Any, Away]:
+        """It takes a statement only if a task waits in another of its pools than its own, which is rare."""
+        elsewhere = [
+            row
+            for row in rows
+            if row.state == "scheduled"
+            and (outline := blueprint.by_id.get(row.task_id))
+            and row.pool != outline.task.pool
+            and row.pool in self.estimator.speeds(outline)
+        ]
+        away = moves.find_ours(session, elsewhere) if elsewhere else {}
+        for row in elsewhere:
+            if row.id in away and away[row.id].got_stuck:
+                self.stalls.note_stuck(row, now)
+        return away
 
     def _drop(self, key: RunKey) -> None:
         self._read.pop(key, None)
@@ -185,14 +203,18 @@ class Mirror:
 
     def latest(self, session: Session, dag_id: str) -> tuple[AirflowDag, Dag] | None:
         blueprint = self.catalog.latest(session, dag_id)
-        return (blueprint, self._dag(blueprint, Counts())) if blueprint else None
+        return (blueprint, self._dag(session, blueprint, Counts())) if blueprint else None
 
-    def _dag(self, blueprint: AirflowDag, known: Counts) -> Dag:
+    def _dag(self, session: Session, blueprint: AirflowDag, known: Counts) -> Dag:
+        def adjust(task: Task) -> None:
+            self._fit_to_pools(task)
+            task.executor_limit = self.crews.limit_for(session, blueprint.dag_id, blueprint.executors.get(task.task_id))
+
         if known:
-            return self.estimator.dag(blueprint, known, self._fit_to_pools)
+            return self.estimator.dag(blueprint, known, adjust)
         dag = self._dags.get(blueprint)
         if dag is None or dag.max_active_tasks != blueprint.max_active_tasks:
-            dag = self._dags[blueprint] = self.estimator.dag(blueprint, None, self._fit_to_pools)
+            dag = self._dags[blueprint] = self.estimator.dag(blueprint, None, adjust)
         return dag
 
     def _fit_to_pools(self, task: Task) -> None:

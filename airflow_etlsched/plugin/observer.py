@@ -14,10 +14,8 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from ..core.decide import decide
-from ..core.goals import AT_RISK, BACKFILL, BOOST, ELDEST, STARVED, STARVED_BACKFILL, Goal
 from ..core.plan import Plan
 from ..core.policies import POLICIES
-from ..core.queue import Entry
 from ..core.reasons import explain
 from ..core.runs import DONE, RUNNING, Run
 from ..simulation.forecast import Forecast, Present, forecast
@@ -27,6 +25,7 @@ from .mirror import Mirror
 from .overheads import Overheads
 from .planner import MIN_GRACE
 from .run_view import LAUNCH_SECONDS
+from .standing import Standing, standing
 
 SET_UP_SECONDS = 0.3  # inside a task, around its own code; history includes it and hints do not
 RECENT_RUNS = 20
@@ -49,7 +48,8 @@ class Waiting:
     run_remaining: float  # if the run never waited
     since: float
     expected_start: float | None
-    standing: str  # what gives it its place
+    standing: Standing
+    priority: int
     cause: str
     reason: str
     behind: tuple[str, str, str] | None  # whose reservation it would delay
@@ -187,7 +187,7 @@ def _queue(mirror: Mirror, plan: Plan, future: Forecast) -> list[Waiting]:
                 remaining[job.run],
                 job.since,
                 placed.start if placed else None,
-                _standing(entry),
+                *standing(entry),
                 reason.cause.value if reason else "starting",
                 reason.detail if reason else "nothing holds it back, so it starts in the scheduler's next loop",
                 (*reason.behind.run.key, reason.behind.task.task_id) if reason and reason.behind else None,
@@ -199,24 +199,6 @@ def _queue(mirror: Mirror, plan: Plan, future: Forecast) -> list[Waiting]:
 def _remaining(run: Run, now: float) -> float:
     own = (job for job in run.jobs if job.status != DONE)
     return max(job.task.tail + (job.seconds_left(now) if job.status == RUNNING else job.seconds) for job in own)
-
-
-def _standing(entry: Entry) -> str:
-    priority, tier, *_, lane = entry
-    if not isinstance(lane, Goal):
-        return "the policy's order"
-    if -priority > BOOST / 2:
-        return "a boost"
-    if -priority != 1:
-        return f"priority_weight {-priority:.0f}"
-    tiers = {
-        AT_RISK: "a deadline at risk",
-        ELDEST: "a long wait",
-        STARVED: "a long wait",
-        STARVED_BACKFILL: "a long wait",
-        BACKFILL: "being a backfill",
-    }
-    return tiers.get(int(tier)) or ("the work left in its run" if lane.slack else "its run being the last to end")
 
 
 def _runs(mirror: Mirror, runs: list[Run], future: Forecast) -> list[RunOutlook]:

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import math
 import time
-from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
 from airflow.configuration import conf
 from airflow.models.dagrun import DagRun
-from airflow.models.taskinstance import TaskInstance as TI
 from airflow.utils.sqlalchemy import with_row_locks
 from sqlalchemy import select, tuple_, update
 from sqlalchemy.orm import Session
 
 from ..core.decide import decide
 from ..core.plan import Plan
+from ..core.room import room_for_all
 from ..core.runs import Job, RunKey
+from ..core.state import State
+from . import moves, queries
 from .dags import report_once
 from .gate import Passes
 from .mirror import Mirror
@@ -24,6 +26,7 @@ from .mirror import Mirror
 MIN_GRACE, MAX_GRACE = 5.0, 30.0  # seconds that a slot is kept for a task that Airflow has yet to schedule
 MAX_REFUSALS = 3
 REFUSAL_MEMORY = 60.0  # seconds
+TRUST_ROOM = 10.0  # seconds; a pool may shrink, or a task be cleared
 
 
 @dataclass(slots=True)
@@ -41,16 +44,26 @@ class Planner:
         self._max_nudges = conf.getint("scheduler", "max_dagruns_per_loop_to_schedule") // 2
         self._refusals: dict[Any, int] = {}
         self._refused_at: dict[Any, tuple[float, RunKey]] = {}
+        self._room_until = -math.inf
         self.loop_seconds = 1.0
         self.policy = mirror.settings.policy  # under `adaptive`, the one that it has chosen
 
+    def has_nothing_to_decide(self, session: Session) -> bool:
+        """The runs of the last plan cannot get in each other's way, and no other has started."""
+        return time.monotonic() < self._room_until and queries.running_runs(session) <= self.mirror.views.keys()
+
     def plan(self, session: Session, parallelism: float, free_workers: float, deadline: float) -> Decision:
         mirror, state, now = self.mirror, self.mirror.state, time.time()
+        self._room_until = -math.inf
         self._forgive(now)
         mirror.sync(session, now, min(max(MIN_GRACE, 3 * self.loop_seconds), MAX_GRACE), deadline)
         state.resize(state.capacity, parallelism)
         state.free_workers = free_workers
+        mirror.crews.count(state)
         plan = decide(state, self.policy)
+        _report_small_pools(state)
+        if self._has_room(parallelism):
+            self._room_until = time.monotonic() + TRUST_ROOM
 
         # Airflow admits one batch a loop, in its own order. Only the front of a plan is sound without the rest.
         scheduled = [(job, row) for job in plan.starts if (row := mirror.views[job.run.key].rows.get(job))]
@@ -64,28 +77,32 @@ class Planner:
         self._count_refusals(decision, now)
         return decision
 
+    def _has_room(self, parallelism: float) -> bool:
+        views = self.mirror.views.values()
+        # Past two batches, the order of admission would cost some task more than one loop.
+        workers = min(parallelism, 2 * (self._batch or math.inf))
+        is_known = not any(view.may_widen or view.unknown for view in views)
+        return is_known and room_for_all((view.run for view in views), self.mirror.state.capacity, workers)
+
     def carry_out(self, session: Session, decision: Decision) -> None:
         self._move(session, decision)
         self._nudge(session, decision)
 
     def _move(self, session: Session, decision: Decision) -> None:
-        moves: dict[tuple[str, str], list[Any]] = defaultdict(list)
-        for row_id, job in decision.chosen.items():
+        wanted = []
+        for job in decision.chosen.values():
             view, pool = self.mirror.views[job.run.key], decision.plan.starts[job][0]
-            if pool != view.rows[job].pool:
-                own_queue = view.blueprint.queues[job.task.task_id]
+            if pool != (row := view.rows[job]).pool:
+                own_queue = view.away[row.id].own_queue if row.id in view.away else row.queue
                 queue = own_queue if pool == job.task.pool else self.mirror.settings.queues.get(pool, own_queue)
-                moves[pool, queue].append(row_id)
+                wanted.append((row, moves.Move(pool, queue, own_queue)))
                 self.mirror.expire(job.run.key)
-        for (pool, queue), ids in moves.items():
-            # A plain UPDATE would wait for whoever has the row, and the whole scheduler with it.
-            waiting = select(TI.id).where(TI.id.in_(ids), TI.state == "scheduled")
-            locked = list(session.scalars(with_row_locks(waiting, of=TI, session=session, skip_locked=True)))
-            change = update(TI).where(TI.id.in_(locked)).values(pool=pool, queue=queue)
-            session.execute(change.execution_options(synchronize_session=False))
-            decision.moves += len(locked)
-            for row_id in set(ids) - set(locked):
-                decision.passes.ids.remove(row_id)
+        if wanted:
+            moved = moves.carry_out(session, wanted)
+            decision.moves = len(moved)
+            for row, _ in wanted:
+                if row.id not in moved:
+                    decision.passes.ids.remove(row.id)
 
     def _nudge(self, session: Session, decision: Decision) -> None:
         """Airflow looks at a few runs a loop, longest unseen first. Put next those for which slots are being kept."""
@@ -118,3 +135,12 @@ class Planner:
                 self.mirror.refused.discard(row_id)
                 if key in self.mirror.views:
                     self.mirror.expire(key)
+
+
+def _report_small_pools(state: State) -> None:
+    """Airflow would log this, but it never sees these tasks."""
+    for pool in state.wanted:
+        if pool.name not in state.capacity:
+            report_once(f"tasks wait for pool {pool.name!r}, which does not exist")
+        elif (widest := max(pool.ready_widths)) > pool.capacity:
+            report_once(f"a task waits for {widest} slot(s) of pool {pool.name!r}, which has {pool.capacity:g}")

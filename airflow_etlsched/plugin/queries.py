@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
@@ -36,11 +36,12 @@ OF_ITS_RUN = (TI.dag_id == DagRun.dag_id) & (TI.run_id == DagRun.run_id)
 # What every loop asks is built once: building a statement takes longer than running it.
 _GIVEN_RUNS = DagRun.id.in_(bindparam("runs", expanding=True))
 _ONE_SCHEDULED: Any = select(TI.dag_id).where(TI.state == "scheduled").limit(1)
+_RUNNING_RUNS: Any = select(DagRun.dag_id, DagRun.run_id).where(DagRun.state == "running")
 _POOLS: Any = select(Pool.pool, Pool.slots, Pool.include_deferred, Pool.team_name)
 _POOL_USE: Any = (
-    select(TI.pool, TI.state, func.sum(TI.pool_slots), func.min(TI.queued_dttm))
+    select(TI.pool, TI.state, TI.queue, func.sum(TI.pool_slots), func.min(TI.queued_dttm))
     .where(TI.state.in_((*ON_A_WORKER, "deferred")))
-    .group_by(TI.pool, TI.state)
+    .group_by(TI.pool, TI.state, TI.queue)
 )
 
 
@@ -49,6 +50,7 @@ class PoolRow:
     slots: float
     free: float
     team: str | None
+    # Only on the queue that a task moved here would take, if the pool has one.
     running: int = 0
     queued_since: datetime | None = None
 
@@ -57,20 +59,26 @@ def anything_scheduled(session: Session) -> bool:
     return session.scalar(_ONE_SCHEDULED) is not None
 
 
-def pools(session: Session) -> dict[str, PoolRow]:
+def running_runs(session: Session) -> set[RunKey]:
+    return {(dag_id, run_id) for dag_id, run_id in session.execute(_RUNNING_RUNS)}
+
+
+def pools(session: Session, queues: Mapping[str, str] | None = None) -> dict[str, PoolRow]:
     found: dict[Any, PoolRow] = {}
     counts_deferred = set()
     for name, slots, include_deferred, team in session.execute(_POOLS):
         found[name] = PoolRow(math.inf if slots == -1 else slots, math.inf if slots == -1 else slots, team)
         if include_deferred:
             counts_deferred.add(name)
-    for name, state, slots, since in session.execute(_POOL_USE):
+    for name, state, queue, slots, since in session.execute(_POOL_USE):
         if name in found and (state != "deferred" or name in counts_deferred):
             found[name].free -= int(slots)
+            if queues and queues.get(name, queue) != queue:
+                continue
             if state == "running":
-                found[name].running = int(slots)
-            elif state == "queued":
-                found[name].queued_since = since
+                found[name].running += int(slots)
+            elif state == "queued" and since:
+                found[name].queued_since = min(since, found[name].queued_since or since)
     return found
 
 
@@ -150,6 +158,7 @@ def _task_rows() -> Any:
         TI.task_id,
         TI.state,
         TI.pool,
+        TI.queue,
         TI.pool_slots,
         TI.dag_version_id,
         TI.next_method,
@@ -196,7 +205,7 @@ def asset_consumers(session: Session) -> dict[str, dict[str, list[str]]]:
         select(outlet.dag_id, consumer.dag_id, outlet.task_id)
         .join(consumer, consumer.asset_id == outlet.asset_id)
         .join(DagModel, DagModel.dag_id == consumer.dag_id)
-        .where(~DagModel.is_paused, ~DagModel.is_stale)
+        .where(compat.gets_new_runs(), ~DagModel.is_stale)
         .distinct()
     )
     found: dict[str, dict[str, list[str]]] = {}

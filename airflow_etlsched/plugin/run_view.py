@@ -11,10 +11,10 @@ from typing import Any
 from ..core.errors import InputError
 from ..core.graph import Dag, Task, fastest_first
 from ..core.runs import DONE, PARKED, PENDING, READY, RUNNING, Job, Run
-from ..estimates.blueprint import Outline
 from ..estimates.hints import deadline_after
 from ..estimates.volumes import Counts, input_rows
 from .dags import AirflowDag, report_once
+from .moves import Away
 from .queries import FINISHED_STATES, ON_A_WORKER, PARKED_STATES
 
 LAUNCH_SECONDS = 0.5  # from being queued until the task's own code runs
@@ -28,7 +28,9 @@ class RunView:
     header: Any  # the run's own row
     rows: dict[Job, Any] = field(default_factory=dict)  # of the jobs that Airflow could admit now
     unknown: list[Any] = field(default_factory=list)  # scheduled rows that are left to Airflow
+    away: Mapping[Any, Away] = field(default_factory=dict)  # the scheduled rows that we have moved, by id
     expires: float = math.inf
+    may_widen: bool = False  # a mapped task has yet to be expanded
     consumers: list[Run] = field(default_factory=list)  # the runs that its assets will trigger
 
 
@@ -40,17 +42,20 @@ class Rules:
     grace: float  # how long a slot is kept for a task that Airflow has yet to schedule
     moves_tasks: bool
     is_ours: Callable[[Any], bool]  # of a row
-    pools_of: Callable[[Outline], Collection[str]]  # where we may have put a task, usable now or not
+    queues: Mapping[str, str]  # that a task takes when it is moved to a pool
     stay_home: Collection[Any]  # ids of rows that were once moved to a pool that started nothing
 
 
-def view_run(header: Any, rows: list[Any], blueprint: AirflowDag, dag: Dag, rules: Rules) -> RunView:
+def view_run(
+    header: Any, rows: list[Any], away: Mapping[Any, Away], blueprint: AirflowDag, dag: Dag, rules: Rules
+) -> RunView:
     due = header.run_after.timestamp()
     started = (header.start_date or header.run_after).timestamp()
     run = Run(dag, header.run_id, (header.queued_at or header.start_date or header.run_after).timestamp())
     run.backfill = bool(header.backfill)
     run.deadlines = deadlines(blueprint, dag, due)
-    view = RunView(run, blueprint, header)
+    run.started, run.timeout = started, blueprint.timeout
+    view = RunView(run, blueprint, header, away=away)
 
     by_task: dict[str, list[Any]] = defaultdict(list)
     for row in rows:
@@ -82,9 +87,10 @@ def view_run(header: Any, rows: list[Any], blueprint: AirflowDag, dag: Dag, rule
                 number += 1
             numbers.add(number)
             job = Job(run, task, None if number < 0 else number)
+            view.may_widen |= row.map_index < 0 and task.task_id in blueprint.mapped
             if row.state is not None:
                 job.count = 1.0
-            _read_row(job, row, outline, rules)
+            _read_row(job, row, view, rules)
             if job.status == READY and (header.paused or not rules.is_ours(row)):
                 job.status = PENDING
                 if not header.paused:
@@ -106,16 +112,27 @@ def view_run(header: Any, rows: list[Any], blueprint: AirflowDag, dag: Dag, rule
     return view
 
 
-def _read_row(job: Job, row: Any, outline: Outline, rules: Rules) -> None:
+def _usable_pools(task: Task, row: Any, view: RunView, rules: Rules) -> dict[str, float]:
+    """A pool or queue that neither the DAG nor we chose was set by a cluster policy or by expand(), and stays."""
+    costs, away = task.costs, view.away.get(row.id)
+    if not rules.moves_tasks or (row.pool != task.pool and not away):
+        return {row.pool: costs.get(row.pool, task.shortest)}
+    if row.id in rules.stay_home:  # Airflow fails a task that gets stuck in a queue three times
+        return {task.pool: costs.get(task.pool, task.shortest)}
+    queue = away.own_queue if away else row.queue
+    if rules.queues and queue != view.blueprint.queues[task.task_id]:
+        kept = {
+            pool: cost for pool, cost in costs.items() if pool == task.pool or rules.queues.get(pool, queue) == queue
+        }
+        return kept or {task.pool: task.shortest}
+    return costs
+
+
+def _read_row(job: Job, row: Any, view: RunView, rules: Rules) -> None:
     task = job.task
     job.slots = row.pool_slots
     seconds = task.costs.get(row.pool, task.shortest)
-    costs = task.costs
-    # A pool that the DAG does not know was set by a cluster policy or by expand(), and is respected.
-    if not rules.moves_tasks or (row.pool != task.pool and row.pool not in rules.pools_of(outline)):
-        costs = {row.pool: seconds}
-    elif row.id in rules.stay_home:
-        costs = {task.pool: seconds}  # Airflow fails a task that gets stuck in a queue three times
+    costs = _usable_pools(task, row, view, rules)
     if row.next_method:
         costs, seconds = {pool: min(cost, RESUME_SECONDS) for pool, cost in costs.items()}, min(seconds, RESUME_SECONDS)
         job.shortest = min(job.shortest, RESUME_SECONDS)

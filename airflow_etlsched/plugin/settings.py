@@ -12,6 +12,7 @@ from airflow.configuration import conf
 from ..core.errors import InputError
 from ..core.objectives import Adaptation, read_selector, read_weights
 from ..core.policies import Policy, policy_named
+from ..estimates.estimator import Estimator
 from ..estimates.hints import read_duration, read_number
 from .provider import OPTIONS
 
@@ -37,6 +38,9 @@ class Settings:
 
     def manages(self, pool: str) -> bool:
         return not self.pools or pool in self.pools
+
+    def estimator(self) -> Estimator:
+        return Estimator(interchangeable=self.speeds, queues=self.queues)
 
 
 def read_settings() -> Settings:

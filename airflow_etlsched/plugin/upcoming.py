@@ -11,6 +11,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from ..core.runs import Job, Run
+from . import compat
 from .mirror import Mirror
 from .run_view import deadlines
 
@@ -38,7 +39,7 @@ def due_runs(session: Session, mirror: Mirror) -> list[Run]:
     last = select(func.max(DagRun.run_after)).where(DagRun.dag_id == DagModel.dag_id, DagRun.run_type == "scheduled")
     soon = DagModel.next_dagrun_create_after < datetime.fromtimestamp(now + HORIZON, timezone.utc)
     query = select(DagModel.dag_id, DagModel.next_dagrun_create_after, last.scalar_subquery())
-    rows: Any = session.execute(query.where(soon, ~DagModel.is_paused, ~DagModel.is_stale))
+    rows: Any = session.execute(query.where(soon, compat.gets_new_runs(), ~DagModel.is_stale))
     times = []
     for dag_id, following, previous in rows.all():
         first = max(following.timestamp(), now)
@@ -59,5 +60,6 @@ def _run(session: Session, mirror: Mirror, dag_id: str, run_id: str, due: float)
     run = Run(found[1], run_id, due)
     run.jobs = [Job(run, task) for task in run.dag.tasks if not found[0].by_id[task.task_id].instant]
     run.deadlines = deadlines(*found, due)
+    run.timeout = found[0].timeout
     run.boosted = run.key in mirror.boosts
     return run

@@ -19,6 +19,7 @@ from ..report.wording import duration, moment
 from .catalog import Catalog
 from .observer import Picture, Waiting
 from .queries import FINISHED_STATES
+from .standing import Standing
 
 NAMED = 3  # holders or upstream tasks
 MAX_RUNS = 5
@@ -147,22 +148,15 @@ def _in_the_queue(picture: Picture, task: Waiting, may_read: MayRead) -> list[st
 
 
 def _ground(other: Waiting, task: Waiting) -> str:
-    if other.standing.startswith("priority_weight") or task.standing.startswith("priority_weight"):
-        if other.standing not in (task.standing, "a boost"):
-            return "with a higher priority_weight"
-    elif task.standing == "being a backfill" and other.standing != task.standing:
+    if other.standing is not Standing.BOOSTED and other.priority > task.priority:
+        return "with a higher priority_weight"
+    if task.standing is Standing.BACKFILLING and other.standing is not Standing.BACKFILLING:
         return "in live runs, which go before backfills"
     if (other.dag_id, other.run_id) == (task.dag_id, task.run_id):
         return "earlier in its own run"
-    if other.standing in (
-        "a boost",
-        "a deadline at risk",
-        "a long wait",
-        "its run being the last to end",
-        "the policy's order",
-    ):
-        return f"because of {other.standing}"
-    return "in runs with less work left"
+    if other.standing in (Standing.WEIGHT, Standing.BACKFILLING, Standing.WORK_LEFT):
+        return "in runs with less work left"
+    return f"because of {other.standing}"
 
 
 def _not_in_the_queue(session: Session, picture: Picture, answer: Answer, tasks: list[tuple[str, str | None]]) -> None:

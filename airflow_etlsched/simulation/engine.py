@@ -138,6 +138,7 @@ class Simulation:
         dag = self._beliefs.dag_for(arrival) if self._beliefs else arrival.dag
         run = Run(dag, arrival.key[1], arrival.time, arrival.backfill, arrival.position)
         run.jobs = [Job(run, task) for task in dag.tasks]
+        run.started, run.timeout = self.state.now, template.timeout
         progress = self._progress[run] = Progress(arrival)
         if template.deadlines or arrival.spec.deadlines:
             run.deadlines = {dag.by_id[name]: moment for name, moment in arrival.deadlines().items()}

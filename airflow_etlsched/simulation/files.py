@@ -72,6 +72,7 @@ class DagSpec(Spec):
     max_active_tasks: Count = DEFAULT_MAX_ACTIVE_TASKS
     max_active_runs: Count | None = None
     version_of: Name | None = None
+    dagrun_timeout: float | str | None = None
 
 
 class RunSpec(Spec):

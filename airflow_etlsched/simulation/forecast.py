@@ -94,6 +94,7 @@ class Future(Simulation):
         self.ended: dict[tuple[RunKey, Task], float] = {}  # of tasks with a deadline
         self._now, self._random = present.state.now, random
         self._real = {run.key: run for run in (*present.runs, *present.future)}
+        self._under_way = set(present.state.runs)
         self._awaited = {run.key for run in present.runs}
         arrivals = {key: self._arrival(run, present) for key, run in self._real.items()}
         scenario = Scenario(present.state.capacity, {}, arrivals, present.state.parallelism, handover=present.handover)
@@ -123,7 +124,8 @@ class Future(Simulation):
         deadlines = {task.task_id: due - run.arrival for task, due in run.deadlines.items()}
         spec = RunSpec(*run.key, duration_factor=factors, instances=instances, deadlines=deadlines)
         limit = DagSpec(run.key[0], [], max_active_runs=present.max_active_runs.get(run.key[0]))
-        arrival = Arrival(spec, Template(limit, run.dag, {}, []), run.dag, run.key, run.arrival, 0, run.backfill)
+        template = Template(limit, run.dag, {}, [], run.timeout)
+        arrival = Arrival(spec, template, run.dag, run.key, run.arrival, 0, run.backfill)
         arrival.waits = [
             (need.task.task_id, need.run_key, [target.task_id for target in need.targets])
             for need in run.needs
@@ -159,7 +161,10 @@ class Future(Simulation):
     def _arrive(self, arrival: Arrival) -> None:
         super()._arrive(arrival)
         if run := self.state.runs.get(arrival.key):
-            run.boosted, run.idle_since = self._real[run.key].boosted, self._real[run.key].idle_since
+            real = self._real[run.key]
+            run.boosted, run.idle_since = real.boosted, real.idle_since
+            if run.key in self._under_way:
+                run.started = real.started
 
     def _release(self, job: Job, progress: Progress) -> None:
         run = job.run

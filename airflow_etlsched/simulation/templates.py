@@ -10,7 +10,7 @@ from ..core.errors import InputError
 from ..core.graph import Dag, Task
 from ..estimates.blueprint import Blueprint, Outline
 from ..estimates.estimator import Estimator
-from ..estimates.hints import MAX_SECONDS, READERS, Deadline, Hints, read_hints
+from ..estimates.hints import MAX_SECONDS, READERS, Deadline, Hints, read_duration, read_hints
 from ..estimates.volumes import Counts
 from .files import DagSpec, TaskSpec, WaitSpec
 
@@ -23,6 +23,7 @@ class Template:
     dag: Dag
     deadlines: Mapping[str, Deadline]
     waits: list[tuple[str, WaitSpec]]
+    timeout: float | None = None
 
     @property
     def name(self) -> str:
@@ -43,6 +44,10 @@ class Template:
 
 
 def read_template(spec: DagSpec, pools: Mapping[str, float]) -> Template:
+    try:
+        timeout = None if spec.dagrun_timeout is None else read_duration(spec.dagrun_timeout)
+    except InputError as problem:
+        raise InputError(f"dagrun_timeout: {problem}") from None
     tasks, waits = [], []
     for task_spec in spec.tasks:
         cost = task_spec.cost
@@ -63,10 +68,10 @@ def read_template(spec: DagSpec, pools: Mapping[str, float]) -> Template:
             if pools.get(task.pool, 0) >= task.slots:
                 tasks.append(task)
     if len(tasks) == len(spec.tasks):
-        return Template(spec, Dag(str(spec.dag_id), tasks, spec.max_active_tasks), {}, waits)
+        return Template(spec, Dag(str(spec.dag_id), tasks, spec.max_active_tasks), {}, waits, timeout)
     blueprint = _blueprint(spec)
     deadlines = {o.task.task_id: o.hints.deadline for o in blueprint.outlines if o.hints.deadline is not None}
-    return Template(spec, estimate(Estimator(), blueprint, pools), deadlines, waits)
+    return Template(spec, estimate(Estimator(), blueprint, pools), deadlines, waits, timeout)
 
 
 def estimate(

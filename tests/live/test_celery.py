@@ -7,25 +7,26 @@ import pytest
 
 from .harness import Airflow
 
+EXECUTORS = "airflow_etlsched.CeleryExecutor,airflow_etlsched.LocalExecutor"
 CLUSTERS = {"big": {"speed": 2, "queue": "big"}, "small": {"queue": "small"}}
 
 
 @pytest.fixture(scope="module")
 def airflow(tmp_path_factory, postgres, broker):
     settings = {
-        "core.executor": "airflow_etlsched.CeleryExecutor,airflow_etlsched.LocalExecutor",
+        "core.executor": EXECUTORS,
         "celery.broker_url": broker,
         "celery.sync_parallelism": "1",
-        "scheduler.task_queued_timeout": "40",
+        "scheduler.task_queued_timeout": "25",
         "scheduler.task_queued_timeout_check_interval": "2",
         "etlsched.interchangeable_pools": json.dumps(CLUSTERS),
-        "etlsched.stalled_after": "20s",
+        "etlsched.stalled_after": "15s",
     }
     pools = {"big": 1, "small": 2, "shared": 1, "owned": 1}
     with Airflow(tmp_path_factory.mktemp("airflow"), ["clusters"], pools, postgres.url, settings) as airflow:
         airflow.start_worker("big", 3)
         airflow.start_worker("small", 1)
-        airflow.start_scheduler(settings["core.executor"])
+        airflow.start_scheduler(EXECUTORS)
         yield airflow
 
 
@@ -81,3 +82,16 @@ def test_a_cluster_whose_workers_are_gone_stops_receiving_tasks(airflow):
     airflow.finish("movable", run_id="lost")
     assert (worker_of(airflow, "movable", "lost"), airflow.task("movable", run_id="lost").try_number) == ("big", 1)
     airflow.assert_never_fell_back()
+
+
+def test_a_moved_task_that_got_stuck_goes_home_though_no_scheduler_saw_it_stall(airflow):
+    airflow.finish("teamless")
+    airflow.start_scheduler(EXECUTORS, {"scheduler.task_queued_timeout": "5", "etlsched.stalled_after": "1h"})
+    airflow.hold("big", "quiet")
+    airflow.trigger("slow_at_home", "r")
+    assert airflow.wait_state("queued", "slow_at_home").pool == "small"
+    airflow.wait_state("scheduled", "slow_at_home")
+    airflow.start_scheduler(EXECUTORS)
+    airflow.open("big")
+    airflow.finish("slow_at_home")
+    assert (worker_of(airflow, "slow_at_home", "r"), airflow.task("slow_at_home").try_number) == ("big", 1)

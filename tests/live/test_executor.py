@@ -6,7 +6,7 @@ import pytest
 
 from demo.sandbox import STOCK
 
-from .harness import FAULTY, Airflow
+from .harness import FAULTY, HERE, Airflow
 
 POOLS = {"one": 1, "four": 4, "fast": 1, "slow": 1, "home": 1, "away": 1}
 SETTINGS = {"etlsched.interchangeable_pools": json.dumps({"home": {}, "away": {"speed": 0.5, "queue": "far"}})}
@@ -21,6 +21,10 @@ def airflow(tmp_path_factory):
 
 def test_priority_then_deadline_then_a_short_run_overtake_a_long_one(airflow):
     assert airflow.race("r", "long", "short", "due", "vip") == ["vip", "due", "short", "long"]
+
+
+def test_a_run_that_needs_most_of_its_dagrun_timeout_does_not_wait_for_short_ones(airflow):
+    assert airflow.race("t", "short", "timed") == ["timed", "short"]
 
 
 def test_a_wide_task_starts_despite_narrow_ones_while_a_short_one_fills_the_gap(airflow):
@@ -53,7 +57,34 @@ def test_a_task_moves_between_interchangeable_pools_and_takes_their_queue(airflo
     airflow.trigger("unhinted", "r")
     airflow.finish("unhinted")
     airflow.open("home")
+    airflow.finish("hold_home")
     assert (airflow.task("unhinted").pool, airflow.task("unhinted").queue) == ("away", "far")
+    ((logged,),) = airflow.sql("SELECT extra FROM log WHERE event = 'etlsched.move' AND dag_id = 'unhinted'")
+    assert json.loads(logged) == json.loads((HERE.parent / "samples" / "move-1.json").read_text())
+
+
+def test_a_move_keeps_a_tasks_own_queue_and_what_a_cluster_policy_chose(airflow):
+    airflow.hold("home", "q")
+    airflow.set_pool("away", 0)
+    for dag_id in ("on_gpu", "policy_queue", "policy_pool"):
+        airflow.enqueue(dag_id)
+    airflow.set_pool("away", 1)
+    airflow.finish("policy_pool")
+    airflow.set_pool("away", 0)
+    airflow.enqueue("policy_pool", run_id="again")
+    airflow.open("home")
+    airflow.finish("on_gpu", "policy_queue")
+    assert airflow.task("policy_pool", run_id="again").state == "scheduled"
+    airflow.set_pool("away", 1)
+    airflow.finish("policy_pool", run_id="again")
+    places = [(airflow.task(name).pool, airflow.task(name).queue) for name in ("on_gpu", "policy_queue", "policy_pool")]
+    assert places == [("home", "gpu"), ("home", "routed"), ("away", "default")]
+
+
+def test_a_pool_that_does_not_exist_is_logged(airflow):
+    airflow.enqueue("lost")
+    airflow.wait_for("the log line", lambda: "pool 'misspelt', which does not exist" in airflow.log())
+    airflow.abandon("lost")
 
 
 def test_a_sensor_lends_its_priority_to_its_target_and_never_locks_it_out(airflow):

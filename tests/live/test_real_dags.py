@@ -17,7 +17,7 @@ SETTINGS = {
 
 @pytest.fixture(scope="module")
 def airflow(tmp_path_factory, postgres):
-    pools = {"one": 1, "two": 2, "elastic": 0}
+    pools = {"one": 1, "two": 2, "three": 3, "elastic": 0}
     with Airflow(tmp_path_factory.mktemp("airflow"), ["real"], pools, postgres.url, SETTINGS) as airflow:
         airflow.start("triggerer", ["airflow", "triggerer", "--skip-serve-logs"])
         airflow.start_scheduler(FAULTY)
@@ -41,10 +41,18 @@ def test_mapping_loops_branches_setup_teardown_retries_triggers_and_clearing(air
         None,
         1,
     ]
+    (body,) = [row for row in airflow.etlsched("estimates", "zoo") if row["task_id"] == "loop.body"]
+    assert (body["source"], body["instances"]) == ("history", 3)
     cleared = {"dry_run": False, "dag_run_id": "r", "task_ids": ["joined"], "only_failed": False}
     airflow.api("POST", "/api/v2/dags/zoo/clearTaskInstances", cleared)
     airflow.finish("zoo")
     assert airflow.task("zoo", "joined").try_number == 2
+
+
+def test_triggers_that_wait_can_be_nested_in_a_pool_that_just_fits_them(airflow):
+    airflow.trigger("grandparent", "r")
+    airflow.finish("grandparent")
+    assert airflow.sql("SELECT state FROM dag_run WHERE dag_id = 'grandchild'") == [("success",)]
 
 
 def test_a_task_resuming_from_a_trigger_goes_early(airflow):

@@ -13,7 +13,6 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from ...core.errors import InputError
-from ...estimates.estimator import Estimator
 from ...simulation.files import DagSpec, OverheadSpec, PoolSpec, ScenarioSpec
 from .. import compat, history, queries
 from ..catalog import Catalog
@@ -60,7 +59,7 @@ class _Exporter:
         self.left_out: Counter[str] = Counter()
         self._session = session
         self._catalog = Catalog()
-        self._estimator = Estimator(interchangeable=settings.speeds)
+        self._estimator = settings.estimator()
         self._pools = queries.pools(session)
         self._by_blueprint: dict[AirflowDag, Version] = {}
         self._ends: dict[str, list[float]] = defaultdict(list)  # of each DAG's runs
@@ -116,6 +115,7 @@ class _Exporter:
             shape = (
                 blueprint.dag_id,
                 blueprint.max_active_tasks,
+                blueprint.timeout,
                 repr(blueprint.watches),
                 *map(_shape, blueprint.outlines),
             )

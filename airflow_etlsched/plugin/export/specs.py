@@ -47,7 +47,9 @@ def dag_spec(version: Version, max_active_runs: int | None) -> DagSpec:
         )
         tasks.append(spec)
     version_of = blueprint.dag_id if version.name != blueprint.dag_id else None
-    return DagSpec(version.name, tasks, max(blueprint.max_active_tasks, 1), max_active_runs, version_of)
+    return DagSpec(
+        version.name, tasks, max(blueprint.max_active_tasks, 1), max_active_runs, version_of, blueprint.timeout
+    )
 
 
 def run_spec(run: PastRun, dag: DagSpec, origin: float) -> RunSpec:

@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 from airflow.providers.standard.operators.bash import BashOperator
 from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
 from airflow.sdk import DAG, Asset, task
@@ -13,6 +15,8 @@ single("short", "1m", pool="one")
 single("vip", "5h", pool="one", priority_weight=3)
 single("due", "20m", pool="one", dag_options={"params": {"deadline": "25m"}})
 
+single("timed", "4h", pool="one", dag_options={"dagrun_timeout": timedelta(hours=5)})
+
 single("wide", 5, pool="four", pool_slots=4)
 single("narrow", "20m", pool="four")
 single("filler", 60, pool="four")
@@ -20,6 +24,10 @@ single("filler", 60, pool="four")
 single("movable", {"fast": "1m", "slow": "2m"}, pool="fast")
 single("patient", {"fast": "1m", "slow": "5h"}, pool="fast")
 single("unhinted", pool="home")
+single("on_gpu", pool="home", queue="gpu")
+single("policy_queue", pool="home")
+single("policy_pool", pool="home")
+single("lost", pool="misspelt")
 
 with DAG("watcher", schedule=None):
     ExternalTaskSensor(

@@ -50,6 +50,11 @@ with DAG("zoo", schedule=None, default_args={"pool": "two"}):
     TriggerDagRunOperator(task_id="trigger", trigger_dag_id="child", wait_for_completion=True, poke_interval=1)
 single("child", pool="two")
 
+for name, triggered in (("grandparent", "parent"), ("parent", "grandchild")):
+    with DAG(name, schedule=None, default_args={"pool": "three"}):
+        TriggerDagRunOperator(task_id="t", trigger_dag_id=triggered, wait_for_completion=True, poke_interval=1)
+single("grandchild", pool="three")
+
 with DAG("defers", schedule=None):
     Deferring(task_id="t", gated="trigger", pool="one", params={"cost": "5h"})
 
