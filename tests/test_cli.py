@@ -8,6 +8,8 @@ import pytest
 from airflow_etlsched.cli.commands import POLICY_HELP
 from airflow_etlsched.cli.main import main
 from airflow_etlsched.core.policies import POLICIES
+from airflow_etlsched.simulation.replay import play, play_all
+from airflow_etlsched.simulation.scenario import load_scenario
 
 from .builders import chain, dag, document, run, single, stream, task
 
@@ -232,3 +234,9 @@ def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path, mon
     monkeypatch.setattr(Path, "write_bytes", interrupted)
     assert main(["simulate", EXAMPLE, "--schedule", str(tmp_path / "out.json")]) == 130
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"out.json": "old"}
+
+
+def test_policies_played_side_by_side_give_what_each_gives_alone(monkeypatch):
+    monkeypatch.setattr("airflow_etlsched.simulation.together.WORTH_A_PROCESS", 0)
+    trials = [(load_scenario(Path(EXAMPLE)), POLICIES[name]) for name in ("airflow", "mcmsp", "default")]
+    assert [result.outcome for result in play_all(trials)] == [play(*trial).outcome for trial in trials]

@@ -10,7 +10,7 @@ from ..core.policies import POLICIES
 from ..report.terminal import print_table, progress
 from ..report.wording import change, duration, figures
 from ..simulation.metrics import lower_bound, win_shares
-from ..simulation.replay import STOCK, play
+from ..simulation.replay import STOCK, play_all
 from ..simulation.scenario import load_scenario
 from .output import output_path, print_json, write
 from .policy import chosen_policy
@@ -24,7 +24,8 @@ def main(args: Namespace) -> None:
     html = output_path(args.html, args.scenario) if args.html else None
     scenario = load_scenario(Path(args.scenario))
     with progress(transient=True) as bar:
-        results = [play(scenario, each) for each in bar.track(dict.fromkeys([STOCK, *chosen]), description="policies")]
+        trials = [(scenario, each) for each in dict.fromkeys([STOCK, *chosen])]
+        results = list(bar.track(play_all(trials), len(trials), description="policies"))
     wins = win_shares([result.outcome for result in results])
     stock, bound = results[0], lower_bound(scenario)
     closing = f"No schedule can have a mean turnaround below {duration(bound)}."

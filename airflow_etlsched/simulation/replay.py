@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
@@ -13,10 +13,11 @@ from ..core.policies import POLICIES, Policy
 from .engine import Outcome, simulate
 from .metrics import Metrics, measure, turnarounds
 from .scenario import Scenario
+from .together import Trial, simulate_all
 
 STOCK = POLICIES["airflow"]
 WORTH_HAVING = 1.05
-SEARCH_STEPS = 5
+SEARCH_PRECISION = 0.04  # of the slots
 TAIL_ALLOWANCE = 1.05
 
 
@@ -48,6 +49,11 @@ class Replay:
 def play(scenario: Scenario, policy: Policy) -> Result:
     outcome = simulate(scenario, policy)
     return Result(scenario, outcome, measure(scenario, outcome))
+
+
+def play_all(trials: Sequence[Trial]) -> Iterator[Result]:
+    for outcome, (scenario, _) in zip(simulate_all(trials), trials, strict=True):
+        yield Result(scenario, outcome, measure(scenario, outcome))
 
 
 def speedup(before: float, after: float) -> float:
@@ -84,17 +90,15 @@ def _widest(scenario: Scenario) -> dict[str, int]:
 
 
 def replay(history: Scenario, what_if: Scenario, policy: Policy, announce: Callable[[str], None]) -> Replay:
-    announce("Simulating stock Airflow")
-    stock = play(history, STOCK)
-    announce(f"Simulating {policy.name}")
-    ours = play(what_if, policy)
-    observed = [arrival.spec.observed for arrival in history.arrivals.values() if arrival.spec.observed is not None]
-
-    once_learned = unlimited = None
+    trials = [(history, STOCK), (what_if, policy)]
     hidden = (task.measured for template in history.templates.values() for task in template.spec.tasks)
     if history.learn and policy.uses_estimates and any(hidden):
-        announce("Simulating with durations known from the start")
-        once_learned = play(replace(what_if, learn=False), policy).metrics
+        trials.append((replace(what_if, learn=False), policy))
+    announce(f"Simulating stock Airflow and {policy.name}")
+    stock, ours, *with_hindsight = play_all(trials)
+    observed = [arrival.spec.observed for arrival in history.arrivals.values() if arrival.spec.observed is not None]
+
+    once_learned, unlimited = with_hindsight[0].metrics if with_hindsight else None, None
     best = min(ours.metrics.mean_turnaround, (once_learned or ours.metrics).mean_turnaround)
     if speedup(stock.metrics.mean_turnaround, best) < WORTH_HAVING:
         announce("Simulating unlimited slots")
@@ -102,30 +106,38 @@ def replay(history: Scenario, what_if: Scenario, policy: Policy, announce: Calla
             resized(history, dict.fromkeys(history.pools, math.inf), math.inf), STOCK
         ).metrics.mean_turnaround
     announce("Looking for slots to give up")
-    smallest = _smallest(history, policy, stock.metrics) if unlimited is None else None
+    smallest = _smallest(history, policy, stock.metrics, ours.metrics) if unlimited is None else None
     real = fmean(observed) if len(observed) == len(history.arrivals) else None
     return Replay(stock, ours, real, once_learned, unlimited, smallest)
 
 
-def _smallest(history: Scenario, policy: Policy, today: Metrics) -> Scenario | None:
+def _smallest(history: Scenario, policy: Policy, today: Metrics, ours: Metrics) -> Scenario | None:
     """Shrink all pools and `parallelism` alike, for as long as the mean, the slowest run and the deadlines hold."""
     widest, found = _widest(history), None
-    too_small, enough = 0.0, 1.0
-    for _ in range(SEARCH_STEPS):
-        share = (too_small + enough) / 2
-        pools = {
-            name: max(_scaled(slots, share), widest[name]) for name, slots in history.pools.items() if widest[name]
-        }
-        smaller = resized(history, pools, _scaled(history.parallelism, share))
-        metrics = play(smaller, policy).metrics
-        if (
+
+    def shrunk(share: float) -> Scenario:
+        used = (name for name in history.pools if widest[name])
+        pools = {name: max(_scaled(history.pools[name], share), widest[name]) for name in used}
+        return resized(history, pools, _scaled(history.parallelism, share))
+
+    def holds(metrics: Metrics) -> bool:
+        return (
             metrics.mean_turnaround <= today.mean_turnaround
             and metrics.worst_turnaround <= TAIL_ALLOWANCE * today.worst_turnaround
             and metrics.deadlines_met >= today.deadlines_met
-        ):
-            enough, found = share, smaller
-        else:
-            too_small = share
+        )
+
+    # With less than this the work cannot be done in time, and overloads are the slowest to simulate.
+    busy = min((each.utilisation or 0.0) * each.makespan for each in (today, ours))
+    too_small = busy / ((today.makespan + TAIL_ALLOWANCE * today.worst_turnaround) or 1.0)
+    step = 1.0 - too_small
+    while step > SEARCH_PRECISION:
+        step /= 3  # two sizes are tried at once
+        for result in list(play_all([(shrunk(too_small + thirds * step), policy) for thirds in (1, 2)])):
+            if holds(result.metrics):
+                found = result.scenario
+                break
+            too_small += step
     return found if found and (found.pools, found.parallelism) != (history.pools, history.parallelism) else None
 
 
