@@ -16,6 +16,7 @@ from .harness import Airflow
 ODD_RUN = "<img src=x>"
 SETTINGS = {
     "core.auth_manager": "guarded.GuardedAuthManager",
+    "core.simple_auth_manager_users": "admin:admin,viewer:viewer,outsider:viewer",
     "scheduler.allowed_run_id_pattern": ".*",
     "core.parallelism": "16",
 }
@@ -121,6 +122,11 @@ def test_a_user_sees_only_their_own_dags(airflow):
     assert "hr_" not in seen
     assert "a task of another DAG" in seen
     assert [status(airflow, f"api/{name}?dag_id=hr_forecast", "viewer") for name in ("why", "graph")] == [403, 403]
+
+
+def test_the_right_to_see_a_dag_is_not_the_right_to_see_its_tasks(airflow):
+    paths = ("overview", "why?dag_id=export", "graph?dag_id=export")
+    assert [status(airflow, f"api/{path}", "outsider") for path in paths] == [403] * 3
 
 
 def test_boosting_needs_edit_rights_and_cannot_come_from_another_site(airflow):

@@ -37,8 +37,9 @@ def _json(value: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(value), status, HEADERS, "application/json")
 
 
-def _require(user: Any, method: Literal["GET", "PUT"], dag_id: str, entity: DagAccessEntity | None) -> None:
-    details = DagDetails(id=dag_id, team_name=DagModel.get_team_name(dag_id))
+def _require(user: Any, method: Literal["GET", "PUT"], dag_id: str | None, entity: DagAccessEntity) -> None:
+    """Without a DAG, as Airflow asks before it lists the runs or tasks of all that the user may read."""
+    details = DagDetails(id=dag_id, team_name=DagModel.get_team_name(dag_id) if dag_id else None)
     if not get_auth_manager().is_authorized_dag(method=method, access_entity=entity, details=details, user=user):
         raise HTTPException(403, "Forbidden")
 
@@ -58,6 +59,8 @@ def refuse(request: Request, problem: InputError) -> Response:
 
 @app.get("/api/overview")
 def get_overview(user: GetUserDep, dag_id: str | None = None) -> Response:
+    for entity in (DagAccessEntity.RUN, DagAccessEntity.TASK_INSTANCE):
+        _require(user, "GET", None, entity)
     manager = get_auth_manager()
     readable, editable = (
         manager.get_authorized_dag_ids(user=user),
@@ -76,7 +79,7 @@ def get_why(user: GetUserDep, dag_id: str, task_id: str | None = None, run_id: s
 
 @app.get("/api/graph")
 def get_graph(user: GetUserDep, dag_id: str) -> Response:
-    _require(user, "GET", dag_id, None)
+    _require(user, "GET", dag_id, DagAccessEntity.TASK_INSTANCE)
     with create_session(scoped=False) as session:
         knowledge = Knowledge(session)
         (blueprint,) = knowledge.blueprints(dag_id)
