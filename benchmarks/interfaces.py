@@ -18,7 +18,7 @@ from .speed import ETLSCHED, timed
 def weights() -> None:
     with tempfile.TemporaryDirectory() as home, Sandbox(Path(home)) as airflow:
         rows = json.loads(airflow.run(sys.executable, str(SUPPORT / "weighing.py")).stdout.splitlines()[-1])
-    print_table(["first run / later runs", "downstream (s)", "UpwardRank (s)"], rows)
+    print_table(["first run / later runs", "downstream (s)", "with the rows", "UpwardRank (s)", "with the rows"], rows)
 
 
 def _row(*arguments: str, env: dict[str, str] | None = None, program: str = ETLSCHED) -> str:

@@ -165,6 +165,17 @@ class TestAcrossDags:
         assert [played(name).start for name in "abcd"][:3] == [0, 0, 300]
         assert played("d").start == 86400
 
+    def test_sensors_with_no_visible_target_leave_the_last_slot_to_real_work(self):
+        dags = [single("file", 1, polls=True), dag("producer", *chain(600, 600))]
+        played = Played(document(3, dags, [*stream("file", 0, 3), run("producer")]))
+        assert (played("producer", "t0").start, played("file", run_id="r0002").start) == (0, 1)
+
+    @pytest.mark.parametrize("limit", [2, 3])
+    def test_a_wide_task_that_needs_a_sensors_slot_takes_no_place_under_max_active_tasks(self, limit):
+        tasks = [task("sensor", 9000, polls=True), task("first", 1), task("write", 1, "first")]
+        tasks += [task(f"wide{n}", 500, "first", pool_slots=3) for n in range(3)]
+        assert Played(document(3, [dag("d", *tasks, max_active_tasks=limit)]))("d", "write").start == 1
+
 
 class TestRunTimeouts:
     @pytest.mark.parametrize("true_over_estimate", [0.3, 1, 2.5])
@@ -176,7 +187,36 @@ class TestRunTimeouts:
             Played(document(1, [single("short", 50), dag("long", *chain(200, 200, 200), **limit)], runs)).end("long")
             for limit in ({"dagrun_timeout": "1h"}, {})
         ]
-        assert 1800 < ends[0] <= 3600 < ends[1]
+        assert 1500 < ends[0] <= 3600 < ends[1]
+
+    def test_runs_that_time_out_together_allow_for_each_others_work(self):
+        dags = [dag("nightly", *chain(150, 150), dagrun_timeout="1h"), single("short", 30)]
+        played = Played(document(2, dags, [*stream("nightly", 0, 20), *stream("short", 15, 240, start=1)]))
+        assert max(end for (dag_id, _), end in played.outcome.ends.items() if dag_id == "nightly") <= 3600
+
+    def test_it_goes_before_tasks_that_would_keep_every_slot_for_too_long(self):
+        dags = [dag("old", *chain(300, 300), dagrun_timeout="1h"), single("long", 7200)]
+        runs = [run("old", run_type="backfill"), *stream("long", 0, 2)]
+        assert Played(document(2, dags, runs)).end("old") == 600
+        assert Played(document(1, [*dags[:1], single("long", 100)], runs)).end("old") == 800
+
+    def test_a_sensor_is_not_held_until_its_run_times_out(self):
+        sensor = dag("sensor", task("t", 1, polls=True, waits_for=waits("late")), dagrun_timeout=200)
+        dags = [sensor, single("late", 1), single("tick", 0, pool="other")]
+        runs = [run("sensor"), run("late", 1000), *stream("tick", 10, 30)]
+        assert Played(document({"default_pool": 1, "other": 1}, dags, runs))("sensor").start == 100
+
+    def test_a_reservation_gives_way_before_the_task_that_it_waits_for_times_out(self):
+        """That task may be waiting for the one that the reservation holds back."""
+        waiter = dag("waiter", task("t", 1000), dagrun_timeout=3000)
+        dags = [
+            waiter,
+            single("wide", 1, pool_slots=3, priority_weight=2),
+            single("child", 5000),
+            single("tick", 0, pool="b"),
+        ]
+        runs = [run("waiter", duration_factor={"t": 2.9}), run("wide", 1), run("child", 2), *stream("tick", 100, 40)]
+        assert Played(document({"default_pool": 3, "b": 1}, dags, runs))("child").start == 1500
 
 
 class TestStarvation:

@@ -81,6 +81,10 @@ class Booking:
             self._time_next_promise(self._profile or self._draw_profile())
         return self.has_reservations
 
+    def times_last_promise(self, job: Job) -> bool:
+        self.earliest(0, 0.0)
+        return bool(self._timed) and self._timed[-1][2] is job
+
     def fits(self, slots: int, seconds: float) -> bool:
         """A job can start now without delaying a reservation."""
         if slots > self.free or seconds > self.windows.get(slots, math.inf):
@@ -180,6 +184,11 @@ class Booking:
     def _is_stuck(self) -> bool:
         """Drained down to jobs far past their estimates, which may themselves be waiting for what we hold back."""
         now = self._state.now
-        return all(
-            now - job.since >= max(STUCK_AFTER, STUCK_OVERRUN * job.estimate) for _, job in self.pool.releases(now)
-        )
+        return all(_seems_stuck(job, now) for _, job in self.pool.releases(now))
+
+
+def _seems_stuck(job: Job, now: float) -> bool:
+    """Sooner if a timeout is going to fail it."""
+    age = now - job.since
+    is_short_of_time = age >= job.task.timeout / 2 or job.run.is_short_of_time(now)
+    return age > job.estimate if is_short_of_time else age >= max(STUCK_AFTER, STUCK_OVERRUN * job.estimate)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
@@ -35,6 +36,7 @@ class Task:
     spread: float = 0.0  # standard deviation of ln(actual / estimated duration)
     rows_in: float = 0.0
     rows_out: float = 0.0
+    timeout: float = math.inf  # Airflow's execution_timeout
     executor_limit: Limit | None = None
 
     # Filled in by Dag.
@@ -126,9 +128,6 @@ class Dag:
             for parent in task.parents:
                 parent.children.append(task)
         self.critical_seconds = max([t.tail + t.shortest * t.rounds for t in tasks if not t.parents], default=0.0)
-
-    def widest_in(self, pool: str) -> int:
-        return max((task.slots for task in self.tasks if pool in task.costs), default=0)
 
 
 def inherit(own: int, downstream: int) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from .booking import Booking, Reservation
-from .runs import Job, Run
+from .runs import READY, Job, Run
 from .sensors import Pollers
 from .state import State, instance_limits
 
@@ -31,6 +31,7 @@ class Plan:
         "_instances",
         "_pollers",
         "_polling",
+        "_real_work",
         "bookings",
         "free_workers",
         "gap_fills",
@@ -40,6 +41,8 @@ class Plan:
         "starts",
         "state",
     )
+
+    _real_work: dict[tuple[str | None, float], bool]  # set with `_pollers`
 
     def __init__(self, state: State, policy: Policy) -> None:
         self.state = state
@@ -75,8 +78,29 @@ class Plan:
     def sensor_must_wait(self, job: Job) -> bool:
         if not (job.task.polls and self.policy.cautious):
             return False
-        self._pollers = self._pollers or Pollers(self.state, self._polling)
-        return self._pollers.would_crowd_its_target(job, self.policy.max_wait)
+        if self._pollers is None:
+            self._pollers, self._real_work = Pollers(self.state, self._polling), {}
+        if self._pollers.would_crowd_its_target(job, self.policy.max_wait):
+            return True
+        # What a sensor for a file or a row waits for cannot be seen, and may be any task that is ready.
+        return (
+            self.state.now - job.since < self.policy.max_wait
+            and not job.run.is_short_of_time(self.state.now)
+            and any(self._real_work_could_use(*last) for last in self._pollers.would_take_the_last(job))
+        )
+
+    def _real_work_could_use(self, pool: str | None, slots: float) -> bool:
+        """None stands for the last worker."""
+        if (pool, slots) not in self._real_work:
+            runs = (run for run in self.state.runs.values() if run.ready and not self.run_is_full(run))
+            ready = (job for run in runs for job in run.jobs if job.status == READY and not job.task.polls)
+            self._real_work[pool, slots] = any(
+                job.slots <= (self.state.pools[name].free if pool is None else slots * (name == pool))
+                for job in ready
+                if not self.task_is_full(job)
+                for name, _ in job.choices
+            )
+        return self._real_work[pool, slots]
 
     def start_or_wait(self, job: Job, booking: Booking, seconds: float) -> None:
         if job.slots <= booking.free and booking.pool.name in self.open and booking.fits(job.slots, seconds):
@@ -107,7 +131,11 @@ class Plan:
         if booking.promises_left > 0:
             booking.promises_left -= 1
             booking.promised.append((job, seconds))
-            self._count(job)
+            # A promise that gets no time may be waiting on the very job that the limit would then hold back.
+            run = job.run
+            binds = job.task.restricted or run.running + self.run_load.get(run, 0) + 1 >= run.dag.max_active_tasks
+            if not binds or booking.times_last_promise(job):
+                self._count(job)
             if not self.policy.fills_gaps and booking.pool.name in self.open and booking.is_held():
                 del self.open[booking.pool.name]
 

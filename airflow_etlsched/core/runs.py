@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Final
@@ -116,3 +117,10 @@ class Run:
         self.running = 0
         self.idle_since = arrival  # since when it has had work ready and none running
         self.lanes: list[Lane] = []
+
+    @property
+    def times_out(self) -> float:
+        return self.started + (self.timeout or math.inf)
+
+    def is_short_of_time(self, now: float) -> bool:
+        return now - self.started >= (self.timeout or math.inf) / 2

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from .runs import RUNNING, Job, Need
+from .runs import DONE, RUNNING, Job, Need, RunKey
 from .state import State
 
 UNSEEN_TARGET_WAIT = 300.0  # seconds that a sensor gives a run that does not exist yet
@@ -41,13 +41,14 @@ class Pollers:
         for job in polling:
             for need in _unmet(job):
                 self._watching[need.run_key[0]].append(job)
+        self._widest: dict[tuple[RunKey, str], int] = {}
         self._uses: dict[tuple[str | None, str | None], _Use] = {}
 
     def would_crowd_its_target(self, job: Job, max_wait: float) -> bool:
         """Sensors leave half of the workers, and half of each pool that their target's DAG uses."""
         state, needs = self._state, _unmet(job)
         waited = state.now - job.since
-        if not needs or waited >= LONGEST_HOLD:
+        if not needs or waited >= LONGEST_HOLD or job.run.is_short_of_time(state.now):
             return False
         # Which run a sensor watches is a guess, so in the end it is given the benefit of the doubt.
         is_overdue = waited >= (max_wait if target_is_under_way(state, job) else UNSEEN_TARGET_WAIT)
@@ -64,9 +65,26 @@ class Pollers:
             return use.last_start is not None and (left < needed or state.now - use.last_start < SPACING)
 
         return crowds(None, state.parallelism, 1, 1) or any(
-            crowds(pool, state.pools[pool].capacity, job.slots, max(need.dag.widest_in(pool) for need in needs))
+            crowds(pool, state.pools[pool].capacity, job.slots, max(self._widest_left(need, pool) for need in needs))
             for pool in job.task.costs
         )
+
+    def would_take_the_last(self, job: Job) -> Iterator[tuple[str | None, float]]:
+        """The pools, or None for the workers, that it and other sensors would fill, with the slots now left there."""
+        state = self._state
+        places = [(None, state.parallelism, 1), *((p, state.pools[p].capacity, job.slots) for p, _ in job.choices)]
+        for pool, capacity, slots in places:
+            use = self._use(job.run.key[0], pool)
+            if (held := use.waiting + use.rivals) and held + slots == capacity:
+                yield pool, slots
+
+    def _widest_left(self, need: Need, pool: str) -> int:
+        key = (need.run_key, pool)
+        if key not in self._widest:
+            run = self._state.runs.get(need.run_key)
+            tasks = (job.task for job in run.jobs if job.status != DONE) if run else need.dag.tasks
+            self._widest[key] = max((task.slots for task in tasks if pool in task.costs), default=0)
+        return self._widest[key]
 
     def _use(self, dag_id: str, pool: str | None) -> _Use:
         key = (dag_id if dag_id in self._watching else None, pool)

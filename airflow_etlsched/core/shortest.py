@@ -19,6 +19,7 @@ from .runs import DONE, RUNNING, Job, Run
 from .sensors import target_is_under_way
 from .starved import Starved
 from .state import State
+from .timeouts import Timeouts
 
 if TYPE_CHECKING:
     from .policies import Policy
@@ -43,6 +44,7 @@ class LeastWorkFirst(Queue):
         self._provisional: dict[Goal, None] = {}  # rated by what others do, so rated again in each decision
         self._backfill_served = -math.inf
         self._starved = Starved()
+        self._timeouts = Timeouts(state)
 
     def build(self, run: Run) -> list[Any]:
         if run.needs or run.boosted:
@@ -56,6 +58,9 @@ class LeastWorkFirst(Queue):
             self._night.note_arrival(goal)
         elif run.running:
             self._backfill_served = self.state.now
+        self._timeouts.note_arrival()
+        if run.timeout:
+            self._timeouts.goals[goal] = None
         goals = [goal]
         if run.deadlines:
             for number, (deadline, tasks) in enumerate(deadline_groups(run), start=1):
@@ -100,6 +105,7 @@ class LeastWorkFirst(Queue):
     def drop(self, lane: Any) -> None:
         self._count_members(lane, -1)
         self._deadlines.pop(lane, None)
+        self._timeouts.goals.pop(lane, None)
         self._night.forget(lane)
         super().drop(lane)
 
@@ -131,6 +137,8 @@ class LeastWorkFirst(Queue):
         if self._provisional:
             changed.update(self._provisional)
             self._provisional = {}
+        if self._timeouts.goals:
+            changed.update(dict.fromkeys(self._timeouts.review()))
         live = []
         for goal in changed:
             if goal.ready and goal.deadline == math.inf:
@@ -175,11 +183,9 @@ class LeastWorkFirst(Queue):
             elif starves < alarm:
                 alarm = starves
         if run.timeout:
-            # Missing this fails the run, so it is helped early, whatever the estimates say, and never given up.
-            ends = run.started + run.timeout
-            urgent = ends - max(run.timeout / 2, 2 * (goal.span + goal.work))
+            urgent = self._timeouts.urgent_from(goal)
             if urgent <= now:
-                goal.tier, goal.score = AT_RISK, ends
+                goal.tier, goal.score = AT_RISK, run.times_out
             elif urgent < alarm:
                 alarm = urgent
         if alarm < goal.alarm:

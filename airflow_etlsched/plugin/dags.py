@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import timezone, tzinfo
+from datetime import timedelta, timezone, tzinfo
 from typing import Any
 
 from airflow.configuration import conf
@@ -69,6 +69,8 @@ def read_dag(dag: Any) -> AirflowDag:
         task.slots, task.weight = _plain(operator.pool_slots, 1), _plain(operator.priority_weight, 1)
         task.max_active_per_dag = operator.max_active_tis_per_dag
         task.max_active_per_run = operator.max_active_tis_per_dagrun
+        if isinstance(timeout := operator.execution_timeout, timedelta) and timeout:
+            task.timeout = timeout.total_seconds()
         task.blocking, task.transfer_cost = bool(hints.blocking), hints.transfer_cost or 0.0
         reschedules = arguments.get("reschedule") or arguments.get("mode") == "reschedule"
         task.polls = (watch is not None or is_sensor) and not reschedules
