@@ -7,7 +7,7 @@ which costs more CPU time than half a million rows do.
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import accumulate, chain, repeat
@@ -25,6 +25,10 @@ ROWS_AT_ONCE = 4096
 
 _FAMILIES = (bool, Integral, Real, Decimal, str, bytes, datetime, date, UUID, Mapping, Sequence)
 ARROW_KNOWS = (*_FAMILIES, time, timedelta)
+_CUT_SHORT: dict[str, Callable[[Any], object]] = {
+    "date32": lambda value: isinstance(value, datetime),
+    "time64": lambda value: value.tzinfo,
+}
 _MAY_MIX = ({Integral, Real}, {Integral, Decimal})
 
 
@@ -61,17 +65,21 @@ def as_batches(table: Any) -> Iterator[pa.RecordBatch]:
 
 
 def workable(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Without Polars' view types, which most of Arrow's functions refuse, and without pandas' unnamed index."""
+    """Without the types that most of Arrow's functions refuse, such as Polars' views, or pandas' unnamed index."""
     columns = zip(batch.schema.names, batch.columns, strict=True)
-    kept = {name: _without_views(column) for name, column in columns if not name.startswith("__index_level_")}
+    kept = {name: _workable(column) for name, column in columns if not name.startswith("__index_level_")}
     return pa.RecordBatch.from_arrays(list(kept.values()), list(kept))
 
 
-def _without_views(column: pa.Array) -> pa.Array:
+def _workable(column: pa.Array) -> pa.Array:
+    if isinstance(column.type, pa.UuidType):
+        return to_array(column.to_pylist()).cast(pa.string())
+    if pa.types.is_float16(column.type):
+        return column.cast(pa.float32())
     if "_view" not in str(column.type):
         return column
     if pa.types.is_dictionary(column.type):
-        return _without_views(column.dictionary).take(column.indices)
+        return _workable(column.dictionary).take(column.indices)
     return column.cast(_plain_type(column.type))
 
 
@@ -126,8 +134,31 @@ def _convert(values: Sequence[Any], kinds: set[type]) -> pa.Array:
             raise InputError("some of its times have a time zone, and some have none")
         return pa.array(values, pa.timestamp("us", "UTC" if True in zoned else None))
     try:
-        return pa.array(values)
+        converted = pa.array(values)
     except OverflowError:
         if families != {Integral}:
             raise
         return pa.array([None if value is None else Decimal(int(value)) for value in values])
+    for arrow_name, is_cut in _CUT_SHORT.items():
+        if arrow_name in str(converted.type) and any(map(is_cut, _leaves(values, converted.type, arrow_name))):
+            raise InputError("it has a time of day with a zone, or a datetime among dates: make them text")
+    return converted
+
+
+def _leaves(values: Iterable[Any], kind: pa.DataType, arrow_name: str) -> Iterator[Any]:
+    """The values that became that type, however deep they are."""
+    known = (value for value in values if value is not None)
+    if pa.types.is_struct(kind):
+        rows = list(known)
+        for field in kind:
+            yield from _leaves((row.get(field.name) for row in rows), field.type, arrow_name)
+    elif pa.types.is_list(kind):
+        yield from _leaves(chain.from_iterable(known), kind.value_type, arrow_name)
+    elif str(kind).startswith(arrow_name):
+        yield from known
+
+
+def may_hold(column: pa.Array, characters: bytes) -> bool:
+    """A quick look at a text column's bytes. Those of a slice include its neighbours'."""
+    text = bytes(column.buffers()[2] or b"")
+    return any(character in text for character in characters)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left
 from collections.abc import Mapping
 from datetime import date, datetime, time
@@ -13,11 +14,12 @@ import pyarrow.compute as pc
 
 from ..core.errors import InputError
 from ..estimates.hints import shown
-from .arrays import scalar
+from .arrays import may_hold, scalar, to_array
 
 # Marks a column that is text only because a CSV file does not say what it is.
 UNTYPED = {b"etlsched": b"untyped"}
 MAX_DIGITS = 38
+NUMBER = r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*"  # as such a column may hold
 
 _PYTHON_TYPES = {
     str: pa.string(),
@@ -104,7 +106,11 @@ def _cast(column: pa.Array, wanted: Any, decimal_mark: str) -> pa.Array:
 
 
 def _parse(text: pa.Array, wanted: Any) -> pa.Array:
+    if wanted is not Decimal and pa.types.is_integer(wanted) and may_hold(text, b"xX"):
+        text = pc.replace_substring_regex(text, "[xX]", "?")  # Arrow reads 0xFFFFFFFFFFFFFFFF as -1
     if wanted is Decimal:
+        if may_hold(text, b"eE"):
+            text = to_array([_without_exponent(value) for value in text.to_pylist()]).cast(pa.string())
         whole, places = (
             pc.max(pc.binary_length(pc.replace_substring_regex(text, other_part, ""))).as_py() or 0
             for other_part in (r"\..*", r"^[^.]*\.?")
@@ -118,3 +124,7 @@ def _parse(text: pa.Array, wanted: Any) -> pa.Array:
         except pa.ArrowInvalid:
             wanted = pa.timestamp(wanted.unit, "UTC")
     return text.cast(wanted)
+
+
+def _without_exponent(text: str | None) -> str | None:
+    return format(Decimal(text), "f") if text and re.fullmatch(r"-?[0-9]+\.?[0-9]*[eE][-+]?[0-9]{1,2}", text) else text

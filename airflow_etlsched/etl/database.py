@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import secrets
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -18,7 +18,8 @@ PAGE_ROWS = 2000
 POSTGRES_DRIVERS = ("psycopg", "psycopg2")
 POSTGRES_JSON = (114, 3802)  # the type codes of json and jsonb
 _CONTEXT = "_AIRFLOW_PROCESS_CONTEXT"
-_DRIVERS = (*POSTGRES_DRIVERS, "sqlite3", "duckdb")
+_MYSQL_DRIVERS = ("MySQLdb", "pymysql", "mysql", "mariadb")
+_DRIVERS = (*POSTGRES_DRIVERS, "sqlite3", "duckdb", *_MYSQL_DRIVERS)
 
 Connection = Any  # an open connection, a function that opens one, or the id of an Airflow connection
 Page = tuple[Sequence[Any], Sequence[Sequence[Any]]]  # the cursor's description, and rows
@@ -44,12 +45,8 @@ def connected(connection: Connection) -> Iterator[Any]:
     if is_open(connection):
         yield _unwrapped(connection)
         return
-    with closing(open_connection(connection)) as opened:
+    with closing(_from_airflow(connection) if isinstance(connection, str) else connection()) as opened:
         yield _unwrapped(opened)
-
-
-def open_connection(connection: str | Callable[[], Any]) -> Any:
-    return _from_airflow(connection) if isinstance(connection, str) else connection()
 
 
 def _from_airflow(conn_id: str) -> Any:
@@ -79,6 +76,15 @@ def _unwrapped(connection: Any) -> Any:
 def driver_of(connection: Any) -> str:
     packages = [kind.__module__.partition(".")[0].lstrip("_") for kind in type(connection).__mro__]
     return next((package for package in packages if package in _DRIVERS), packages[0])
+
+
+def quoted(driver: str, name: str) -> str:
+    mark = "`" if driver in _MYSQL_DRIVERS else '"'
+    return mark + name.replace(mark, mark * 2) + mark
+
+
+def quoted_table(driver: str, name: str) -> str:
+    return ".".join(quoted(driver, part) for part in name.split("."))
 
 
 @dataclass(frozen=True)

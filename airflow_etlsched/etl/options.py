@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
 from typing import TypeVar
@@ -46,3 +46,10 @@ def read_encoding(name: str | None) -> str | None:
         return name and codecs.lookup(name).name
     except LookupError:
         raise InputError(f"unknown encoding {name!r}") from None
+
+
+def read_names(option: str, names: str | Sequence[str]) -> list[str]:
+    listing = [names] if isinstance(names, str) else list(names)
+    if not all(isinstance(name, str) for name in listing):
+        raise InputError(f"{option} must be column names, not {shown(names)}")
+    return listing

@@ -109,4 +109,4 @@ def test_formulas_are_disarmed_only_for_a_spreadsheet(save, tmp_path):
     diff(old, new, key="id", out=out)
     assert out.read_text() == "id,@x,_change\n1,=1+1,insert\n2,-5,insert\n"
     diff(old, new, key="id", out=out, for_spreadsheet=True)
-    assert out.read_text() == "id,'@x,_change\n1,'=1+1,insert\n2,-5,insert\n"
+    assert out.read_text() == "\ufeffid,'@x,_change\n1,'=1+1,insert\n2,-5,insert\n"

@@ -7,6 +7,7 @@ from functools import partial
 import psycopg
 import psycopg2
 import pytest
+from sqlalchemy import create_engine
 
 from airflow_etlsched.core.errors import InputError
 from airflow_etlsched.etl.diff import Database
@@ -144,3 +145,10 @@ def test_a_watermark_needs_times_and_a_database(by_watermark, save, tmp_path):
             by_watermark(1, watermark=Watermark(column, timedelta(0)))
     with pytest.raises(InputError, match="needs a database"):
         capture(save(NOTHING), tmp_path / "state", 1, watermark=Watermark("at", timedelta(0)))
+
+
+def test_a_connection_from_sqlalchemy_is_known_by_its_driver(sqlite, tmp_path):
+    execute(sqlite, "CREATE TABLE t (id, at);\nINSERT INTO t VALUES (1, '2026-01-01'), (2, '2026-06-01')")
+    source = Database(create_engine(f"sqlite:///{tmp_path / 'shop.db'}").raw_connection, table="t")
+    with source.connected() as connection:
+        assert type(connection) is sqlite3.Connection

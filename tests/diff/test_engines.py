@@ -89,6 +89,7 @@ def test_a_retyped_value_is_unchanged_if_it_converts_exactly(compare):
         "leading zeros": ("007", text, 7, long),
         "rounded text": ("7.4", text, 7, long),
         "long text": ("9007199254740993", text, float(2**53), double),
+        "beyond a float": ("16777217", text, 16777216.0, pa.float32()),
         "unreadable": ("x", text, None, long),
         "time of day": (NAIVE, pa.timestamp("us"), NOON.date(), pa.date32()),
         "lost nanosecond": (1001, pa.timestamp("ns"), 1, pa.timestamp("us")),
@@ -101,6 +102,7 @@ def test_a_retyped_value_is_unchanged_if_it_converts_exactly(compare):
         "digits": (7, long, "7", text),
         "price": ("1.50", text, Decimal("1.5"), MONEY),
         "float": ("1.50", text, 1.5, double),
+        "small float": ("0.1", text, 0.1, pa.float32()),
         "flag": ("True", text, True, pa.bool_()),
         "day": ("2027-01-01", text, date(2027, 1, 1), pa.date32()),
         "written instant": ("2027-01-01T13:00:00+01:00", text, NOON, instant),
@@ -216,3 +218,18 @@ def test_what_cannot_be_compared_exactly_is_refused(compare, save):
 def test_old_dates_come_out_as_they_went_in(compare):
     new = {"id": [1], "day": [date(1, 1, 1)], "at": [NOON - timedelta(days=200_000)], "naive": [NAIVE]}
     assert rows(compare(pa.table(new).slice(0, 0), new)) == [(*(values[0] for values in new.values()), "insert")]
+
+
+def test_files_of_one_folder_are_not_rounded_to_one_type(compare, save, tmp_path):
+    (tmp_path / "parts").mkdir()
+    for number, (value, scale) in enumerate([("1.25", 2), ("7", 0)]):
+        save({"id": [number], "v": pa.array([Decimal(value)], pa.decimal128(38, scale))}, f"parts/{number}.parquet")
+    with pytest.raises(InputError, match=r"in different files of|CANNOT_MERGE"):
+        compare(tmp_path / "parts", tmp_path / "parts")
+
+
+@pytest.mark.live
+def test_a_collation_hides_no_change(compare, spark, tmp_path):
+    for name, value in (("old", "bob"), ("new", "BOB")):
+        spark.sql(f"SELECT 1 AS id, '{value}' COLLATE UTF8_LCASE AS v").write.parquet(str(tmp_path / name))
+    assert kinds(compare(tmp_path / "old", tmp_path / "new")) == {1: "update"}

@@ -61,10 +61,37 @@ def test_a_file_as_people_save_it_gives_the_same_rows(saved, content):
     assert [row["zip"] for row in CsvFile(saved(content.lstrip("\ufeff"), "utf-16"))] == [row["zip"] for row in ROWS]
 
 
-def test_a_first_line_that_may_be_a_title_or_a_header_is_not_guessed_at(saved):
-    for content in ("name\nSmith, John\nDoe, Jane\n", "id,name\n1,a,x\n2,b,y\n"):
-        with pytest.raises(InputError, match=r"line 1 names . of the . fields .* pass skip=1"):
-            list(CsvFile(saved(content)))
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("name\nSmith, John\nDoe, Jane\n", "line 1 names 1 of the 2 fields .* pass skip=1"),
+        ("name,\nann,x\nbob,1\ncy,2\n", "line 1 names 1 of the 2 fields"),
+        ("gene\tcond\ng1\tfoo\tNA\ng2\tbar\t3\n", "line 1 names 2 of the 3 fields"),
+        ("id,name\n1,a,x\n2,b,y\n", "line 1 names 2 of the 3 fields .* Name them all"),
+        ("amount\n1,5\n2,5\n", "give the separator"),
+        ("Sales\nid;amount\n1;2,5\n3;4,5\n", "split at ';'. If it is a title, pass skip=1"),
+        ("Report,Sales\nDate,2024-01-01\n\nid,amount\n1,2\n", "on line 1 or line 4. .* pass skip=3"),
+        ("Name, Vorname;Betrag, EUR\nA, B;2,5\n", "its separator could be ',' or ';'"),
+    ],
+)
+def test_a_layout_that_is_in_doubt_is_not_guessed_at(saved, content, message):
+    with pytest.raises(InputError, match=message):
+        list(CsvFile(saved(content)))
+
+
+@pytest.mark.parametrize(
+    "above", ["Report,Sales\nDate,2024-01-01\n\n", "Sales, January\n", "Export,\nSorted by,id\n", "id\n"]
+)
+def test_a_declared_column_tells_the_header_from_notes_above_it(saved, above):
+    assert list(CsvFile(saved(above + "id,amount\n1,id\n"), types={"id": int})) == [{"id": 1, "amount": "id"}]
+
+
+def test_a_comma_in_a_name_or_a_number_is_no_separator(saved):
+    assert list(CsvFile(saved('"id","a, b"\n1,  x\n'))) == [{"id": "1", "a, b": "  x"}]
+    assert list(CsvFile(saved("v\n1,5\n"), types={"v": float}, decimal=",")) == [{"v": 1.5}]
+    assert list(CsvFile(saved('v,w\n"1,5",x\n'), types={"v": float}, decimal=",")) == [{"v": 1.5, "w": "x"}]
+    with pytest.raises(InputError, match="decimal must be"):
+        CsvFile("in.csv", decimal="")
 
 
 def test_twenty_thousand_columns(saved):
@@ -76,7 +103,7 @@ def test_twenty_thousand_columns(saved):
     ("content", "encoding", "message", "options"),
     [
         (CLEAN, "cp1252", "line 2: it is not utf-8 text; .* give its encoding", {"encoding": "cp1252"}),
-        ("Made,by,hand\n" + CLEAN, "utf-8", "there is no column 'id'; the columns are 'Made'", {"skip": 1}),
+        ("1,2,3\n" * 200 + CLEAN, "utf-8", "there is no column 'id'", {"skip": 200}),
     ],
 )
 def test_where_it_cannot_tell_the_message_says_what_to_pass(saved, content, encoding, message, options):
@@ -108,6 +135,7 @@ def test_broken_files_are_named_with_their_cause(saved, content, message):
     [
         ("1e3", float, 1000.0),
         ("-12345678901234567890.10", Decimal, Decimal("-12345678901234567890.10")),
+        ("1E-5", Decimal, Decimal("0.00001")),
         ("TRUE", bool, True),
         ("2027-01-31", date, date(2027, 1, 31)),
         ("18:30", time, time(18, 30)),
@@ -162,6 +190,13 @@ def test_numbers_in_undeclared_columns_are_ordered_as_numbers(saved):
     assert copied(source, lambda flow: flow.map(lambda row: row).sort("v")) == b"v\n-1.5\n007\n9\n10\nb\n"
     ends = copied(saved("v\n9\n10\n"), lambda flow: flow.aggregate(least=("v", "min"), most=("v", "max")))
     assert ends == b"least,most\n9,10\n"
+    source = saved("v\n9\n10\n")
+    assert copied(source, lambda flow: flow.derive(w=col("v")).sort("w").select("w")) == b"w\n9\n10\n"
+    assert copied(source, lambda flow: flow.derive(v=col("v").cast(str)).sort("v")) == b"v\n10\n9\n"
+    with pytest.raises(StepFailed, match="it compares numbers as text"):
+        copied(source, lambda flow: flow.filter(col("v") > "50"))
+    with pytest.raises(InputError, match="'0xFF' is not a whole number"):
+        list(CsvFile(saved("v\n0xFF\n"), types={"v": int}))
     with pytest.raises(StepFailed, match="sum needs numbers, and 'v' is text"):
         copied(source, lambda flow: flow.aggregate(total=("v", "sum")))
 

@@ -33,7 +33,18 @@ ROW = {"a": 7, "b": 2, "text": "x", "none": None, "price": Decimal("0.10"), "day
         ((col("none") > 1) | (col("b") <= 2), True),
         (col("none") + 1, None),
         (col("none").is_null(), True),
-        (col("none").isin(["x"]), False),
+        (~col("none").isin(["x"]), None),
+        (col("none").isin(["x", None]), True),
+        (col("none").apply(pc.coalesce, 0), 0),
+        (col("none").apply(pc.fill_null, "-"), "-"),
+        ((col("price") * 0 + Decimal("19.99") <= 19.99) & (col("price") * 0 + Decimal("19.99") >= 19.99), True),
+        ((col("a") + 2**60) * 2.0**-60, 1.0),
+        (col("price").cast(pa.decimal128(38, 18)) * (col("a") * 1000).cast(pa.decimal128(38, 18)), Decimal(700)),
+        (col("price").isin([2]), False),
+        (col("price").isin([0.1]), True),
+        (col("day").isin(["2027-01-02"]), True),
+        ((col("day") - date(2026, 12, 31)) / timedelta(days=1), 2.0),
+        ((col("a") / 7e7).cast(Decimal), Decimal("1e-7")),
         (col("text").isin(["x", "y"]), True),
         (col("day") >= date(2027, 1, 1), True),
         (col("day") < "2027-01-02", False),
@@ -55,6 +66,8 @@ def test_expressions(expression, value):
         (col("text") * col("text"), "does not work on text"),
         (col("a") * 2**62, "overflow"),
         (col("a") / 0, "divide by zero"),
+        (col("a").apply(pc.sum), "does not give a value for each row"),
+        (col("day") <= datetime(2027, 1, 2, tzinfo=timezone.utc), "mixes a time in a zone with a date"),
         (col("c"), "there is no column 'c'; the columns are 'a', 'b'"),
         (col("text").cast(int), "row 1, column 'text': 'x' is not a whole number"),
     ],
@@ -313,3 +326,23 @@ def test_a_sort_larger_than_its_memory_goes_through_the_disk(tmp_path):
     assert collected.to_arrow()["key"].combine_chunks().equals(keys.sort())
     assert spilled
     assert not list(tmp_path.iterdir())
+
+
+def test_an_integer_key_is_not_rounded_to_match_a_float():
+    pipeline = Pipeline()
+    floats = pipeline.read_rows(column("k", float(2**53), 7.0, 7.5))
+    joined = pipeline.read_rows(column("k", 2**53 + 1, 7, 8)).join(floats, "k").collect()
+    pipeline.run()
+    assert list(joined) == column("k", 7)
+
+
+def test_uuids_and_half_floats_in_a_table_can_be_sorted():
+    table = pa.table({"id": pa.array([UUID(int=2).bytes, UUID(int=1).bytes], pa.uuid())})
+    table = table.append_column("half", pa.array([0.5, 1.5]).cast(pa.float16()))
+    assert through(table, lambda flow: flow.sort("id"))[0] == {"id": str(UUID(int=1)), "half": 1.5}
+
+
+@pytest.mark.parametrize("value", [[date(2027, 1, 1), datetime(2027, 1, 1, 5)], {"at": time(5, tzinfo=timezone.utc)}])
+def test_a_nested_time_is_not_cut_short(value):
+    with pytest.raises(InputError, match="a time of day with a zone, or a datetime among dates"):
+        to_array([value])

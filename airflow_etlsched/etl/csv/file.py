@@ -37,6 +37,8 @@ class CsvFile:
         self.path = os.fspath(path)
         self._types = read_types(types)
         self._separator = separator and read_separator(separator)
+        if decimal not in (".", ","):
+            raise InputError(f"decimal must be '.' or ',', not {decimal!r}")
         self._decimal = decimal
         self._encoding = read_encoding(encoding)
         self._skip = read_count("skip", skip, least=0)
@@ -55,6 +57,7 @@ class CsvFile:
             separator=self._separator,
             skip=self._skip,
             recognise=self._has_declared_columns if self._types else None,
+            decimal_comma=self._decimal == ",",
         )
         first_row = 1
         for columns in reader.blocks(max(block_size, BLOCK_SIZE)):

@@ -7,13 +7,16 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from ...core.errors import InputError
 
 SEPARATORS = ",;\t|"
 SAMPLE_ROWS = 100
+MOST_TITLES = 10
 
+_QUOTED = re.compile('"[^"]*"')
 _FIGURE = re.compile(r"\s*[-+.]?\d")  # a number or a date
 
 Recognise = Callable[[Sequence[str]], bool]  # whether these are the names that the caller expects
@@ -30,6 +33,7 @@ class Layout:
 class _Record(NamedTuple):
     line: int
     fields: list[str]
+    after_gap: bool  # an empty row stands between it and an earlier one
 
     @property
     def filled(self) -> int:
@@ -42,17 +46,21 @@ def read_separator(separator: str) -> str:
     return separator
 
 
-def read_layout(lines: list[str], separator: str | None, skip: int, recognise: Recognise | None) -> Layout:
+def read_layout(
+    lines: list[str], separator: str | None, skip: int, recognise: Recognise | None, decimal_comma: bool
+) -> Layout:
     if skip < len(lines) and (told := re.fullmatch(r'"?sep=(.)"?\s*', lines[skip], re.IGNORECASE)):
         separator, skip = separator or read_separator(told[1]), skip + 1
     readings = {each: _records(lines, each, skip) for each in separator or SEPARATORS}
     if not all(readings.values()):
         raise InputError("it is empty, with not even a header")
+    if decimal_comma and not separator and not _is_plainly_split_at_commas(readings):
+        del readings[","]
     if not (recognise and (found := _recognised(readings, recognise))):
         separator = separator or _choose(readings)
         found = separator, _header(readings[separator], separator)
-    separator, (line, names) = found
-    after_separators = lines[line - 1].rstrip().split(separator)[1:]
+    separator, (line, names, _) = found
+    after_separators = _QUOTED.sub('""', lines[line - 1]).rstrip().split(separator)[1:]
     spaced = all(text[:1] in ' "' for text in after_separators) and any(text[:1] == " " for text in after_separators)
     return Layout(separator, [name.strip() for name in names], line, spaced)
 
@@ -60,27 +68,38 @@ def read_layout(lines: list[str], separator: str | None, skip: int, recognise: R
 def _records(lines: list[str], separator: str, skip: int) -> list[_Record]:
     reader = csv.reader(lines[skip:], delimiter=separator, skipinitialspace=separator != " ")
     records: list[_Record] = []
+    after_gap = False
     try:
         for fields in reader:
-            if (record := _Record(skip + reader.line_num, fields)).filled:
+            if (record := _Record(skip + reader.line_num, fields, after_gap)).filled:
                 records.append(record)
+            after_gap = bool(records) and not record.filled
             if len(records) == SAMPLE_ROWS:
                 break
     except csv.Error:  # a field over the module's limit, which a wide row is to the wrong separator
-        return records or [_Record(skip + reader.line_num, [lines[skip + reader.line_num - 1]])]
+        return records or [_Record(skip + reader.line_num, [lines[skip + reader.line_num - 1]], False)]
     return records
 
 
+def _names_figures(records: list[_Record]) -> bool:
+    """The first is all words, and stands above a column of numbers or dates."""
+    columns = zip(*(record.fields for record in records[1:]), strict=False)
+    return not any(map(_FIGURE.match, records[0].fields)) and any(all(map(_FIGURE.match, each)) for each in columns)
+
+
 def _recognised(readings: dict[str, list[_Record]], recognise: Recognise) -> tuple[str, _Record] | None:
-    """That settles the separator too. Only titles, which have fewer cells, may stand above it."""
+    """That settles the separator too. A row of values may hold a column's name, and so may a title."""
     found = []
     for separator, records in readings.items():
         above = 0
-        for record in records:
-            if (record.filled > above or record.filled == above == 1) and recognise(record.fields):
-                found.append((separator, record))
+        for number, record in enumerate(records):
+            if recognise(record.fields):
+                is_set_apart = record.filled > above or record.filled == above == 1 or record.after_gap
+                below = records[number + 1].fields if 0 < number < len(records) - 1 else []
+                is_a_note = recognise(below) and not any(map(_FIGURE.match, below))
+                if not is_a_note and (is_set_apart or _names_figures(records[number:])):
+                    found.append((separator, record))
             above = max(above, record.filled)
-    # A title may be a column's name and nothing else.
     return min(found, key=lambda each: (each[1].filled == 1, each[1].line, -len(each[1].fields)), default=None)
 
 
@@ -90,36 +109,48 @@ def _usual_width(records: list[_Record]) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
+def _merit(records: list[_Record]) -> tuple[bool, int, int]:
+    """Whether the first row and the others are cut alike, then how many rows are, and into how many fields."""
+    usual = _usual_width(records[1:] or records)
+    alike = sum(len(record.fields) == usual > 1 for record in records)
+    return len(records[0].fields) == usual > 1, alike, usual
+
+
+def _is_plainly_split_at_commas(readings: dict[str, list[_Record]]) -> bool:
+    return [separator for separator, records in readings.items() if _merit(records)[0]] == [","]
+
+
 def _choose(readings: dict[str, list[_Record]]) -> str:
-    """The separator that cuts the first row and the others alike, into the most fields."""
-
-    def merit(separator: str) -> tuple[bool, int, int]:
-        records = readings[separator]
-        first, usual = len(records[0].fields), _usual_width(records[1:] or records)
-        return first == usual > 1, usual, first
-
-    best, *others = sorted(readings, key=merit, reverse=True)
-    if merit(best)[0] and merit(best) == merit(others[0]):
-        raise InputError(f"its separator could be {best!r} or {others[0]!r}")
+    best, second, *_ = sorted(readings, key=lambda each: _merit(readings[each]), reverse=True)
+    if _merit(readings[second])[:2] == (True, _merit(readings[best])[1]):
+        raise InputError(f"its separator could be {best!r} or {second!r}")
     return best
 
 
 def _header(records: list[_Record], separator: str) -> _Record:
-    """The first row, unless that is a title over what are plainly names: words, above a column of figures."""
+    """The first row, unless what follows is plainly a table under a title."""
     used = max(number for record in records for number, field in enumerate(record.fields, 1) if field.strip())
     first, width = records[0], min(_usual_width(records[1:]), used)
 
     def is_title(record: _Record) -> bool:
-        return len(record.fields) < width or (record.filled == 1 and bool(record.fields[0].strip()))
+        return len(record.fields) < width or (record.filled == 1 < width and bool(record.fields[0].strip()))
 
-    below = [record for record in records if not is_title(record)]
-    if not is_title(first) or not below:
+    for number, (record, below) in enumerate(pairwise(records[:MOST_TITLES])):
+        if record.after_gap and not below.after_gap and not is_title(record) and _names_figures(records[number:]):
+            if is_title(first):
+                return record
+            raise InputError(
+                f"its header could be on line {first.line} or line {record.line}. "
+                f"If it is on line {record.line}, pass skip={record.line - 1}; if not, declare a column's type"
+            )
+    number = next((number for number, record in enumerate(records) if not is_title(record)), 0)
+    if not number:
         return first
-    header, *body = below
-    columns = zip(*(record.fields for record in body), strict=False)
-    if not any(map(_FIGURE.match, header.fields)) and any(all(map(_FIGURE.match, column)) for column in columns):
+    header = records[number]
+    if width > 2 and all(title.filled == 1 for title in records[:number]) and _names_figures(records[number:]):
         return header
+    is_values = any(map(_FIGURE.match, header.fields))
     raise InputError(
         f"line {first.line} names {first.filled} of the {width} fields that most rows have, split at {separator!r}. "
-        f"If it is a title, remove it or pass skip={header.line - 1}"
+        + ("Name them all, or give the separator" if is_values else f"If it is a title, pass skip={header.line - 1}")
     )

@@ -38,6 +38,7 @@ class CsvReader:
         separator: str | None = None,
         skip: int = 0,
         recognise: Recognise | None = None,
+        decimal_comma: bool = False,
     ) -> None:
         self._path, self._label = path, label
         with open(path, "rb") as file:
@@ -50,7 +51,7 @@ class CsvReader:
                 lines = list(islice(io.StringIO(text.read(HEADER_SIZE), newline=""), skip + 10 * SAMPLE_ROWS))
             if lines and "\0" in lines[0]:
                 raise UnicodeError
-            self.layout = read_layout(lines, separator, skip, recognise)
+            self.layout = read_layout(lines, separator, skip, recognise, decimal_comma)
             "".join(self.layout.names).encode()  # raises for bytes that could not be decoded
 
     def blocks(self, size: int = BLOCK_SIZE, quoted_empty_is_null: bool = True) -> Iterator[list[pa.Array]]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ..arrays import scalar, to_array
+from ..arrays import may_hold, scalar, to_array
 from ..column_types import is_text
 from .formulas import FORMULA, NUMBER
 
@@ -65,17 +65,11 @@ class CsvWriter:
         cells = []
         for column in columns:
             text = pc.coalesce(column.cast(pa.string()), nothing)
-            if alone or _may_hold(text, special):
-                escaped = pc.replace_substring(text, '"', '""') if _may_hold(text, b'"') else text
+            if alone or may_hold(text, special):
+                escaped = pc.replace_substring(text, '"', '""') if may_hold(text, b'"') else text
                 quoted = pc.binary_join_element_wise(quote, escaped, quote, nothing)
                 text = pc.if_else(pc.match_substring_regex(text, pattern), quoted, text)
             cells.append(text)
         lines = pc.binary_join_element_wise(*cells, scalar(self._separator))
         lines = pc.binary_join_element_wise(lines, nothing, scalar("\n"))
         return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()]
-
-
-def _may_hold(column: pa.Array, characters: bytes) -> bool:
-    """A quick look at a text column's bytes. Those of a slice include its neighbours'."""
-    text = bytes(column.buffers()[2] or b"")
-    return any(character in text for character in characters)

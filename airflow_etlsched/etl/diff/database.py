@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from ...core.errors import InputError
-from ..database import open_connection
+from ..database import connected
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,13 @@ class Database:
     @contextmanager
     def connected(self) -> Iterator[Any]:
         """Nothing is committed."""
-        try:
-            connection = open_connection(self.connection)
-        except InputError:
-            raise
-        except Exception as error:  # each driver has its own
-            raise self.unreadable(error) from None
-        with closing(connection):
+        with ExitStack() as stack:
+            try:
+                connection = stack.enter_context(connected(self.connection))
+            except InputError:
+                raise
+            except Exception as error:  # each driver has its own
+                raise self.unreadable(error) from None
             yield connection
 
     def unreadable(self, error: Exception) -> InputError:

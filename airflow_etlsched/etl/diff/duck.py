@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import math
 import os
+import re
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,7 +19,7 @@ from urllib.parse import unquote
 import duckdb
 
 from ...core.errors import InputError
-from .columns import check_names
+from .columns import check_names, folded
 from .engine import Column, Engine, Table, unreadable
 from .places import Place
 from .types import Type, nested, scalar
@@ -34,6 +35,8 @@ _NAMES = {
     "JSON": "VARCHAR",
     '"NULL"': "INTEGER",  # as Spark reads it
 }
+# Types that differ only in such a part hold each other's values.
+_WIDENS = re.compile(r"(?P<integer>^(TINYINT|SMALLINT|INTEGER|BIGINT))|(?P<float>FLOAT|DOUBLE)|(?P<digits>\(\d+,)")
 _UNITS = {"bytes": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "PiB": 2**50}
 
 
@@ -46,6 +49,10 @@ def file_literal(path: Path) -> str:
     """DuckDB reads a path as a pattern. No pattern matches a backslash, and then it takes the path as it is."""
     text = str(path)
     return literal(text if "\\" in text else glob.escape(text))
+
+
+def _listed(files: Sequence[Path]) -> str:
+    return f"[{', '.join(map(file_literal, files))}]"
 
 
 def cause(error: Exception) -> str:
@@ -109,7 +116,8 @@ class Duck(Engine):
         if not parts:
             raise InputError(f"{label} is a folder with no Parquet files")
         try:
-            scans = [self._scan(files, dict(partition), label) for partition, files in parts.items()]
+            self._check_schema([file for files in parts.values() for file in files], label)
+            scans = [self._scan(files, dict(partition)) for partition, files in parts.items()]
             scan = " UNION ALL BY NAME ".join(scans)
             relation = self._connection.sql(scan)
             types = map(_type, relation.types)
@@ -121,30 +129,36 @@ class Duck(Engine):
         except duckdb.Error as error:
             raise unreadable(label, cause(error)) from None
 
-    def _scan(self, files: Sequence[Path], partition: dict[str, str], label: str) -> str:
-        paths = f"[{', '.join(map(file_literal, files))}]"
-        self._check_schema(paths, label)
+    def _scan(self, files: Sequence[Path], partition: dict[str, str]) -> str:
         extra = "".join(
             f", nullif({literal(value)}, '__HIVE_DEFAULT_PARTITION__') AS {self.quote(name)}"
             for name, value in partition.items()
         )
         # DuckDB's own partition reading also takes columns from the folders above the one that was named.
-        return f"SELECT *{extra} FROM read_parquet({paths}, hive_partitioning = false, union_by_name = true)"
+        return f"SELECT *{extra} FROM read_parquet({_listed(files)}, hive_partitioning = false, union_by_name = true)"
 
-    def _check_schema(self, paths: str, label: str) -> None:
+    def _check_schema(self, files: Sequence[Path], label: str) -> None:
         """Refuse what DuckDB would silently round or rename."""
-        entries = iter(self.fetch(f"SELECT name, num_children, precision FROM parquet_schema({paths})"))
+        entries = iter(
+            self.fetch(f"SELECT name, num_children, precision, duckdb_type FROM parquet_schema({_listed(files)})")
+        )
+        types: dict[str, set[str]] = defaultdict(set)  # of each leaf, in all files
 
-        def walk(children: int | None) -> Iterator[str]:
+        def walk(children: int | None, path: str) -> Iterator[str]:
             for _ in range(children or 0):
-                name, below, precision = next(entries)
+                name, below, precision, type = next(entries)
                 if (precision or 0) > 38:
                     raise InputError(f"column {name!r} of {label} has {precision} digits, and the limit is 38")
-                list(walk(below))
+                if type and not below:
+                    types[path + folded(name)].add(type)
+                list(walk(below, f"{path}{folded(name)}."))
                 yield name
 
-        for _, columns, _ in entries:
-            check_names(walk(columns), label)
+        for _, columns, *_ in entries:
+            check_names(walk(columns, ""), label)
+        for name, own in types.items():
+            if len({_WIDENS.sub(lambda found: str(found.lastgroup), each) for each in own - {'"NULL"'}}) > 1:
+                raise InputError(f"column {name!r} is {' and '.join(sorted(own))} in different files of {label}")
 
     def store(self, queries: Iterable[str]) -> str:
         name = next(self._names)

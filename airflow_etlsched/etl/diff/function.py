@@ -8,10 +8,11 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from ...core.errors import InputError
+from ..options import read_names
 from .changes import Changes
 from .comparison import Comparison
 from .database import Database
-from .options import MEMORY_LIMIT, EngineChoice, Names, Options, Progress, read_names, read_share
+from .options import MEMORY_LIMIT, EngineChoice, Names, Options, Progress, read_share
 from .output import write_result
 from .sources import Source, extract
 from .workspace import locate, plain_file_errors, working_in
@@ -37,8 +38,8 @@ def diff(
     whole or not at all. `progress` is called with the name of each step. Bad input raises `InputError`.
     """
     options = Options(
-        key=read_names(key),
-        ignore=read_names(ignore),
+        key=read_names("key", key),
+        ignore=read_names("ignore", ignore),
         max_shrink=read_share(max_shrink),
         format=os.path.splitext(out)[1][1:].lower(),
         encoding=encoding,

@@ -14,9 +14,10 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from ...core.errors import InputError
 from ...rows import report_rows
+from ..options import read_names
 from .capture import KEEP_CHANGES, Capture
 from .database import Database
-from .options import MEMORY_LIMIT, Names, Options, read_names, read_share
+from .options import MEMORY_LIMIT, Names, Options, read_share
 from .sources import Source
 from .state import Run, State
 from .watermark import Watermark
@@ -80,8 +81,8 @@ class SnapshotDiffOperator(BaseOperator, SkipMixin):
 
     def execute(self, context: Context) -> dict[str, Any]:
         options = Options(
-            key=read_names(self.key),
-            ignore=read_names(self.ignore),
+            key=read_names("key", self.key),
+            ignore=read_names("ignore", self.ignore),
             max_shrink=read_share(self.max_shrink),
             format=self.format,
             encoding=self.encoding,

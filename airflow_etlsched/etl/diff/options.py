@@ -22,8 +22,8 @@ FORMATS = ("parquet", "csv")
 
 @dataclass(frozen=True)
 class Options:
-    key: tuple[str, ...]
-    ignore: tuple[str, ...] = ()
+    key: Sequence[str]
+    ignore: Sequence[str] = ()
     max_shrink: float | None = None
     format: str = "parquet"
     encoding: str | None = None
@@ -46,10 +46,6 @@ class Options:
     def announce(self, step: str) -> None:
         if self.progress:
             self.progress(step)
-
-
-def read_names(names: Names) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)
 
 
 def read_share(share: float | str | None) -> float | None:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import codecs
+import shutil
+
 from ..csv.formulas import FORMULA, NUMBER
 from .changes import Changes
 from .comparison import Comparison
@@ -26,6 +29,10 @@ def write_result(work: Workspace, comparison: Comparison, target: Place, whole: 
         values.append(f"{value} AS {work.duck.quote(name)}")
     file = work.spare_file()
     work.duck.fetch(f"COPY (SELECT {', '.join(values)} FROM {table.sql}) TO {literal(file)} (FORMAT csv, HEADER)")
+    if work.options.for_spreadsheet:  # without the mark, Excel reads another encoding
+        with file.open("rb") as plain, (file := work.spare_file()).open("wb") as marked:
+            marked.write(codecs.BOM_UTF8)
+            shutil.copyfileobj(plain, marked)
     target.take(file)
     return changes
 

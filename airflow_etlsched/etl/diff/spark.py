@@ -140,7 +140,9 @@ class Spark(Engine):
         check_names((field["name"] for field in fields), label)
         # A column with no name gets the one that DuckDB gives it.
         columns = [Column(field["name"] or f"C{n}", _type(field["type"]), f"c{n}") for n, field in enumerate(fields)]
-        return Table(self._view(frame.toDF(*(column.sql for column in columns))), columns, rows, label)
+        # The cast removes a collation, under which 'bob' may equal 'BOB'.
+        values = (f"CAST({c.sql} AS {c.type.sql}) AS {c.sql}" if "VARCHAR" in c.type.name else c.sql for c in columns)
+        return Table(self._view(frame.toDF(*(c.sql for c in columns)).selectExpr(*values)), columns, rows, label)
 
     def _view(self, frame: DataFrame) -> str:
         frame.createTempView(name := next(self._names))

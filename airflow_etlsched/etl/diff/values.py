@@ -19,6 +19,8 @@ def same(engine: Engine, old: str, old_type: Type, new: str, new_type: Type) -> 
     if old_type.kind == "text":
         return same(engine, new, new_type, old, old_type)
     both_null = f"({old} IS NULL AND {new} IS NULL)"
+    if new_type.kind == "text" and old_type.name == "FLOAT":  # read as one, 16777217 would equal 16777216
+        return same(engine, f"CAST(CAST({old} AS STRING) AS DOUBLE)", scalar("DOUBLE"), new, new_type)
     if new_type.kind == "text":
         return f"({both_null} OR coalesce({old} = {_parsed(engine, new, old_type)}, FALSE))"
     if not _castable(old_type, new_type):

@@ -19,10 +19,11 @@ import pyarrow as pa
 from ...core.errors import InputError
 from ...estimates.hints import shown
 from ..arrays import no_rows
-from ..column_types import MAX_DIGITS, UNTYPED
+from ..column_types import MAX_DIGITS, NUMBER, UNTYPED
 from ..extra import needing_extra
 from ..fields import find_field, listed, require_distinct, require_field
-from .expressions import TYPES_ADVICE
+from ..options import read_names
+from .operands import TYPES_ADVICE
 from .schemas import conform, kind_of, widen
 from .spool import Spool
 from .step import Origin
@@ -46,7 +47,6 @@ AGGREGATES = {
 }
 _NEED_NUMBERS = ("sum", "mean", "median")
 _KEEP_TYPE = ("min", "max", "first", "last")
-_NUMBER = r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*"
 
 
 class Table:
@@ -81,7 +81,7 @@ class Table:
         value = self.value(name)
         if self.field(name).metadata != UNTYPED:
             return [value]
-        return [f"CASE WHEN regexp_full_match({value}, '{_NUMBER}') THEN try_cast({value} AS DOUBLE) END", value]
+        return [f"CASE WHEN regexp_full_match({value}, '{NUMBER}') THEN try_cast({value} AS DOUBLE) END", value]
 
 
 def _plain(field: pa.Field) -> pa.Field:
@@ -162,13 +162,6 @@ def _passed_on(table: Table, name: str) -> Column:
     return Column(table.value(name), field.name, _plain(field))
 
 
-def read_names(option: str, names: str | Sequence[str]) -> list[str]:
-    listing = [names] if isinstance(names, str) else list(names)
-    if not all(isinstance(name, str) for name in listing):
-        raise InputError(f"{option} must be column names, not {shown(names)}")
-    return listing
-
-
 class Sort(Blocking):
     def __init__(self, by: Sequence[str], descending: bool | Sequence[bool]) -> None:
         self._by = by
@@ -223,7 +216,11 @@ def _match(left: Table, ours: str, right: Table, theirs: str) -> str:
         return "false"
     if kinds[0] != kinds[1]:  # DuckDB would match '007' with 7
         raise InputError(f"the key {ours!r} is {kinds[0]} on the left and {kinds[1]} on the right. {TYPES_ADVICE}")
-    return f"{left.value(ours)} = {right.value(theirs)}"
+    first, second = left.value(ours), right.value(theirs)
+    types = left.field(ours).type, right.field(theirs).type
+    if any(map(pa.types.is_floating, types)) and any(map(pa.types.is_integer, types)):  # it would round the integer
+        return f"{first}::DOUBLE = {second}::DOUBLE AND try_cast({first} AS HUGEINT) = try_cast({second} AS HUGEINT)"
+    return f"{first} = {second}"
 
 
 def _either(left: Table, ours: str, right: Table, theirs: str) -> Column:

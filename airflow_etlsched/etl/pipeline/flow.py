@@ -16,10 +16,10 @@ from ..column_types import Types
 from ..csv.file import CsvFile
 from ..database import Connection, Query
 from ..fields import listed, name_of
-from ..options import MAX_PARALLEL, read_count
+from ..options import MAX_PARALLEL, read_count, read_names
 from ..task import report_counts
 from . import streaming
-from .blocking import Aggregate, Join, Sort, read_names
+from .blocking import Aggregate, Join, Sort
 from .expressions import Expression
 from .file_sinks import FileSink, WriteCsv, WriteParquet
 from .policies import read_policy

@@ -12,7 +12,7 @@ NO_COLUMNS = pa.schema([])
 
 def widen(known: pa.Schema, seen: pa.Schema) -> pa.Schema:
     """The narrowest schema that holds both."""
-    if known.equals(seen):
+    if known.equals(seen, check_metadata=True):
         return known
     fields = {field.name: field for field in known}
     for field in seen:
@@ -21,6 +21,8 @@ def widen(known: pa.Schema, seen: pa.Schema) -> pa.Schema:
             fields[field.name] = field.with_nullable(True)
         else:
             fields[field.name] = earlier.with_type(_common_type(field.name, earlier.type, field.type))
+            if field.metadata and not earlier.metadata:
+                fields[field.name] = fields[field.name].with_metadata(field.metadata)
     return pa.schema(fields.values())
 
 

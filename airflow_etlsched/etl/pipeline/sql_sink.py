@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.csv
 
-from ..database import POSTGRES_DRIVERS, Connection, connected, driver_of, read_connection
+from ..database import POSTGRES_DRIVERS, Connection, connected, driver_of, quoted, quoted_table, read_connection
 from ..fields import require_field
 from .schemas import kind_of
 from .spool import Spool
@@ -28,11 +28,11 @@ class Transaction:
 
     def __init__(self, run: Run, connection: Connection) -> None:
         self._connection = run.cleanup.enter_context(connected(connection))
-        self._driver = driver_of(self._connection)
+        self.driver = driver_of(self._connection)
         # A DuckDB cursor is another connection, which would not see this one's temporary tables.
-        is_duckdb = self._driver == "duckdb"
+        is_duckdb = self.driver == "duckdb"
         self._cursor = self._connection if is_duckdb else run.cleanup.enter_context(closing(self._connection.cursor()))
-        if self._driver == "sqlite3":
+        if self.driver == "sqlite3":
             self._ours_to_begin = not self._connection.in_transaction
         else:
             self._ours_to_begin = is_duckdb or getattr(self._connection, "autocommit", False) is True
@@ -51,10 +51,6 @@ class Transaction:
             with suppress(Exception):  # the error that brought us here says more
                 self._cursor.execute("ROLLBACK") if self._ours_to_begin else self._connection.rollback()
 
-    def quoted(self, name: str) -> str:
-        mark = "`" if "mysql" in self._driver.lower() or self._driver == "mariadb" else '"'
-        return mark + name.replace(mark, mark * 2) + mark
-
     def columns_of(self, table: str) -> list[str]:
         self._cursor.execute(f"SELECT * FROM {table} WHERE 1 = 0")
         names = [column[0] for column in self._cursor.description]
@@ -65,18 +61,18 @@ class Transaction:
         self._cursor.execute(f"DELETE FROM {table}")
 
     def insert(self, table: str, names: Sequence[str], batch: pa.RecordBatch) -> None:
-        target = f"{table} ({', '.join(map(self.quoted, names))})"
+        target = f"{table} ({', '.join(quoted(self.driver, name) for name in names)})"
         plain = not any(
             pa.types.is_nested(kind) or kind_of(kind).startswith(_NOT_FOR_COPY) for kind in batch.schema.types
         )
-        if self._driver == "duckdb":
+        if self.driver == "duckdb":
             self._cursor.register("etlsched_rows", batch)
             self._cursor.execute(f"INSERT INTO {target} SELECT * FROM etlsched_rows")
             self._cursor.unregister("etlsched_rows")
-        elif self._driver in POSTGRES_DRIVERS and plain:
+        elif self.driver in POSTGRES_DRIVERS and plain:
             self._copy(f"COPY {target} FROM STDIN (FORMAT csv, ENCODING 'UTF8')", batch)
         else:
-            placeholder = _PLACEHOLDERS[getattr(sys.modules.get(self._driver), "paramstyle", "format")]
+            placeholder = _PLACEHOLDERS[getattr(sys.modules.get(self.driver), "paramstyle", "format")]
             values = ", ".join(placeholder.format(number) for number in range(1, len(names) + 1))
             target = target.replace("%", "%%") if placeholder == "%s" else target
             rows = zip(*map(self._bindable, batch.columns), strict=True)
@@ -85,7 +81,7 @@ class Transaction:
     def _copy(self, statement: str, batch: pa.RecordBatch) -> None:
         text = BytesIO()
         pyarrow.csv.write_csv(batch, text, pyarrow.csv.WriteOptions(include_header=False))
-        if self._driver == "psycopg2":
+        if self.driver == "psycopg2":
             text.seek(0)
             self._cursor.copy_expert(statement, text)
         else:
@@ -94,10 +90,10 @@ class Transaction:
 
     def _bindable(self, column: pa.Array) -> list[Any]:
         values: list[Any] = column.to_pylist()
-        is_array = self._driver in POSTGRES_DRIVERS and kind_of(column.type) == "list"
+        is_array = self.driver in POSTGRES_DRIVERS and kind_of(column.type) == "list"
         if pa.types.is_nested(column.type) and not is_array:
             return [value if value is None else json.dumps(value, default=str) for value in values]
-        if self._driver == "sqlite3" and (pa.types.is_decimal(column.type) or pa.types.is_temporal(column.type)):
+        if self.driver == "sqlite3" and (pa.types.is_decimal(column.type) or pa.types.is_temporal(column.type)):
             return [None if v is None else format(v, "f") if isinstance(v, Decimal) else str(v) for v in values]
         return values
 
@@ -119,7 +115,7 @@ class WriteSql(Sink):
         if self._connection not in self.run.transactions:
             self.run.transactions[self._connection] = Transaction(self.run, self._connection)
         transaction: Transaction = self.run.transactions[self._connection]
-        table = ".".join(map(transaction.quoted, self._table.split(".")))
+        table = quoted_table(transaction.driver, self._table)
         existing = transaction.columns_of(table)
         names = [require_field(name, existing) for name in self._rows.schema.names]
         if self._replace:

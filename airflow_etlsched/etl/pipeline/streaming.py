@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ...core.errors import InputError
 from ..arrays import as_batches, to_array
-from ..column_types import Types, is_text, read_types
+from ..column_types import UNTYPED, Types, is_text, read_types
 from ..fields import find_field, require_distinct, require_field
 from ..options import read_function
 from .batching import Batcher
@@ -35,7 +35,8 @@ class Derive(Step):
         self._column, self._value = column, as_expression(value)
 
     def process(self, batch: pa.RecordBatch, first_row: int) -> Output:
-        return _with_column(batch, self._column, self._value.evaluate(batch, first_row))
+        values = self._value.evaluate(batch, first_row)
+        return _with_column(batch, self._column, values, is_text(values.type) and self._value.is_untyped(batch))
 
 
 class RowStep(Step):
@@ -154,10 +155,14 @@ def _renamed(batch: pa.RecordBatch, names: list[str]) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(batch.columns, schema=pa.schema(fields))
 
 
-def _with_column(batch: pa.RecordBatch, name: str, values: pa.Array) -> pa.RecordBatch:
-    if (replaced := find_field(name, batch.schema.names)) is None:
-        return batch.append_column(name, values)
-    return _marked_like(batch, batch.set_column(batch.schema.get_field_index(replaced), replaced, values))
+def _with_column(batch: pa.RecordBatch, name: str, values: pa.Array, untyped: bool | None = None) -> pa.RecordBatch:
+    """Unless told, it is untyped if it replaces a column that was."""
+    replaced = find_field(name, batch.schema.names)
+    field = pa.field(replaced or name, values.type, metadata=UNTYPED if untyped else None)
+    if replaced is None:
+        return batch.append_column(field, values)
+    made = batch.set_column(batch.schema.get_field_index(replaced), field, values)
+    return _marked_like(batch, made) if untyped is None else made
 
 
 def _marked_like(source: pa.RecordBatch, made: pa.RecordBatch) -> pa.RecordBatch:
