@@ -142,13 +142,13 @@ def trivial_tasks() -> None:
     with installation() as airflow:
         for dag_id, runs in (("chain", 25), ("trivial", 50)):
             passes: dict[str, list[tuple[float, float]]] = {name: [] for name in EXECUTORS}
-            for name in ("stock", "etlsched", "etlsched", "stock"):
+            for name in ("stock", "etlsched", "etlsched", "stock") * 2:
                 passes[name].append(trivial_pass(airflow, EXECUTORS[name], dag_id, runs))
-            rows += [
-                [f"{runs} x {dag_id}", name, *(", ".join(f"{t:.1f}" for t in each) for each in zip(*own, strict=True))]
-                for name, own in passes.items()
-            ]
-    print_table(["500 trivial tasks", "executor", "seconds", "of which in our code"], rows)
+            for name, own in passes.items():
+                took, ours = zip(*own, strict=True)
+                each = ", ".join(f"{one:.1f}" for one in took)
+                rows.append([f"{runs} x {dag_id}", name, each, f"{fmean(took):.1f}", f"{fmean(ours):.1f}"])
+    print_table(["500 trivial tasks", "executor", "seconds", "mean", "of which in our code"], rows)
 
 
 def trivial_pass(airflow: Sandbox, executor: str, dag_id: str, runs: int) -> tuple[float, float]:

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 from .graph import Task
-from .runs import DONE, Run
+from .runs import DONE, PENDING, Run
 
 Path = dict[str, int]  # the slots of its widest job in each pool
 
@@ -31,7 +31,8 @@ def _cover(run: Run, most: float) -> list[Path] | None:
     for job in run.jobs:
         if job.status == DONE:
             continue
-        path = next((ending_in[parent].pop() for parent in job.task.parents if ending_in[parent]), None)
+        parents = job.task.parents if job.status == PENDING else ()  # a trigger rule may have let it start early
+        path = next((ending_in[parent].pop() for parent in parents if ending_in[parent]), None)
         if path is None:
             paths.append(path := {})
         pool = job.task.pool

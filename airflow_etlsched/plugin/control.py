@@ -95,7 +95,8 @@ class Control:
         if started < self._rest_until:
             self._stats.incr("etlsched.fallbacks")
             return
-        if not self._held and self._planner.has_nothing_to_decide(session):
+        if self._planner.has_nothing_to_decide(session):
+            self._held = False
             return
         free_workers = sum(executor.parallelism - executor.slots_occupied for executor in executors)
         # Airflow also holds all executors together to [core] parallelism.
