@@ -8,9 +8,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from statistics import fmean, median, quantiles
+from threading import Barrier
 from urllib.error import HTTPError
 
 from airflow_etlsched.report.terminal import print_table
@@ -137,28 +140,34 @@ def open_pages(airflow: Sandbox) -> None:
 
 
 def trivial_tasks() -> None:
-    """25 chains never want all 32 workers. 50 fans do, so there the order matters too."""
+    """Two installations run at once, since a machine's speed varies more from one minute to the next than they differ.
+
+    25 chains never want all 32 workers. 50 fans do, so there the order matters too.
+    """
     rows = []
-    with installation() as airflow:
-        for dag_id, runs in (("chain", 25), ("trivial", 50)):
-            passes: dict[str, list[tuple[float, float]]] = {name: [] for name in EXECUTORS}
-            for name in ("stock", "etlsched", "etlsched", "stock") * 2:
-                passes[name].append(trivial_pass(airflow, EXECUTORS[name], dag_id, runs))
-            for name, own in passes.items():
-                took, ours = zip(*own, strict=True)
-                each = ", ".join(f"{one:.1f}" for one in took)
-                rows.append([f"{runs} x {dag_id}", name, each, f"{fmean(took):.1f}", f"{fmean(ours):.1f}"])
-    print_table(["500 trivial tasks", "executor", "seconds", "mean", "of which in our code"], rows)
+    with installation() as first, installation() as second, ThreadPoolExecutor(2) as threads:
+        for dag_id, runs, rounds in (("chain", 25, 4), ("trivial", 50, 2)):
+            for number in range(rounds):
+                pair = (second, first) if number % 2 else (first, second)
+                play = partial(trivial_pass, dag_id, runs, Barrier(2))
+                (stock, _), (ours, in_our_code) = threads.map(play, pair, EXECUTORS.values())
+                rows.append([f"{runs} x {dag_id}", f"{stock:.1f}", f"{ours:.1f}", f"{in_our_code:.1f}"])
+                print(*rows[-1], file=sys.stderr)
+    print_table(["500 trivial tasks", "stock (s)", "etlsched (s)", "of which in our code"], rows)
 
 
-def trivial_pass(airflow: Sandbox, executor: str, dag_id: str, runs: int) -> tuple[float, float]:
+def trivial_pass(dag_id: str, runs: int, together: Barrier, airflow: Sandbox, executor: str) -> tuple[float, float]:
     airflow.stop("scheduler")
     airflow.sql("DELETE FROM dag_run")
     airflow.sql("DELETE FROM log")
+    airflow.sql("UPDATE dag SET is_paused = true")
     airflow.trigger(dag_id, "r")
     multiply(airflow, runs - 1, "1 second")
     (airflow.home / "loops").write_text("")
     airflow.start_scheduler(executor, {"core.parallelism": "32"})
+    airflow.wait_for("the first loops", lambda: logged_loops(airflow))
+    together.wait(timeout=300)
+    airflow.sql("UPDATE dag SET is_paused = false")
     airflow.wait_for("500 tasks", lambda: count(airflow, "dag_run", "success") == runs, 900)
     ((first, last),) = airflow.sql("SELECT min(start_date), max(end_date) FROM dag_run")
     return seconds(last) - seconds(first), sum(loop["ours"] for loop in logged_loops(airflow))

@@ -62,19 +62,20 @@ class Planner:
         mirror.crews.count(state)
         plan = decide(state, self.policy)
         _report_small_pools(state)
-        if self._has_room(parallelism):
+        if has_room := self._has_room(parallelism):
             self._room_until = time.monotonic() + TRUST_ROOM
 
-        # Airflow admits one batch a loop, in its own order. Only the front of a plan is sound without the rest.
+        # Airflow admits one batch a loop, in its own order. Under contention, only the front of a plan is sound alone.
         scheduled = [(job, row) for job in plan.starts if (row := mirror.views[job.run.key].rows.get(job))]
-        chosen = {row.id: job for job, row in scheduled[: self._batch]}
+        chosen = {row.id: job for job, row in (scheduled if has_room else scheduled[: self._batch])}
         left_to_airflow = [
             row.id for view in mirror.views.values() for row in view.unknown if mirror.settings.manages(row.pool)
         ]
         unreadable = sorted({dag_id for dag_id, _ in mirror.unreadable})
         passes = Passes([*chosen, *left_to_airflow], unreadable, sorted(mirror.settings.pools))
         decision = Decision(plan, passes, chosen)
-        self._count_refusals(decision, now)
+        if not has_room:
+            self._count_refusals(decision, now)
         return decision
 
     def _has_room(self, parallelism: float) -> bool:
