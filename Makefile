@@ -19,8 +19,9 @@ setup: .venv/.ready
 demo: setup
 	$(BIN)/python -m demo
 
+# Live tests mostly wait, and those of one file share an Airflow.
 test: setup
-	$(BIN)/python -m pytest -ra
+	$(BIN)/python -m pytest -ra --numprocesses 2 --dist loadfile
 
 test-quick: setup
 	$(BIN)/python -m pytest -m 'not live'
