@@ -155,9 +155,18 @@ class _ArrowSplitter:
             return None
         reading = pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=self._names)
         with suppress(pa.ArrowInvalid):
-            table = pyarrow.csv.read_csv(pa.BufferReader(data), reading, self._parsing, self._converting)
+            # Not `read_csv`, which takes over SIGINT and SIGTERM and now and then loses one.
+            with pyarrow.csv.open_csv(_owned_by_arrow(data), reading, self._parsing, self._converting) as reader:
+                table = reader.read_all()
             return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
         return None
+
+
+def _owned_by_arrow(data: bytes) -> pa.BufferReader:
+    """Arrow's own thread may be the last to let go of it, and must not need Python then."""
+    copy = pa.BufferOutputStream()
+    copy.write(data)
+    return pa.BufferReader(copy.getvalue())
 
 
 def _as_one_value(data: bytes) -> pa.Array:
