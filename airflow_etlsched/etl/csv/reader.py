@@ -147,8 +147,7 @@ class _ArrowSplitter:
 
     def split(self, block: str) -> list[pa.Array] | None:
         """None unless it can be trusted: after a stray quote, Arrow takes the rows that follow for one value."""
-        # Without these line ends Arrow drops a first U+FEFF, and may take a last empty field for "".
-        data = f"\n{block}\n".encode()
+        data = _between_line_ends(block.encode())
         if self._spaced or len(block) > ROW_SIZE:
             return None
         if '"' in block and not pc.match_substring_regex(_as_one_value(data), self._well_quoted)[0].as_py():
@@ -156,23 +155,25 @@ class _ArrowSplitter:
         reading = pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=self._names)
         with suppress(pa.ArrowInvalid):
             # Not `read_csv`, which takes over SIGINT and SIGTERM and now and then loses one.
-            with pyarrow.csv.open_csv(_owned_by_arrow(data), reading, self._parsing, self._converting) as reader:
+            with pyarrow.csv.open_csv(pa.BufferReader(data), reading, self._parsing, self._converting) as reader:
                 table = reader.read_all()
             return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
         return None
 
 
-def _owned_by_arrow(data: bytes) -> pa.BufferReader:
-    """Arrow's own thread may be the last to let go of it, and must not need Python then."""
-    copy = pa.BufferOutputStream()
-    copy.write(data)
-    return pa.BufferReader(copy.getvalue())
+def _between_line_ends(text: bytes) -> pa.Buffer:
+    """Without them Arrow drops a first U+FEFF, and may take a last empty field for "".
+
+    The memory is Arrow's: its own thread may be the last to let go of it, and must not need Python then.
+    """
+    data = pa.allocate_buffer(len(text) + 2)
+    with memoryview(data).cast("B") as view:
+        view[:1], view[1:-1], view[-1:] = b"\n", text, b"\n"
+    return data
 
 
-def _as_one_value(data: bytes) -> pa.Array:
-    return pa.Array.from_buffers(
-        pa.large_binary(), 1, [None, to_array([0, len(data)]).buffers()[1], pa.py_buffer(data)]
-    )
+def _as_one_value(data: pa.Buffer) -> pa.Array:
+    return pa.Array.from_buffers(pa.large_binary(), 1, [None, to_array([0, len(data)]).buffers()[1], data])
 
 
 def _first_undecoded(block: str) -> int:
@@ -184,6 +185,9 @@ def is_blank(column: pa.Array) -> pa.Array:
 
 
 def _without_empty_rows(columns: list[pa.Array]) -> list[pa.Array]:
+    first = columns[0]
+    if not first.null_count and pc.all(pc.ascii_is_alnum(first)).as_py():  # as most keys are
+        return columns
     blank = None
     for column in columns:  # the first one nearly always settles it
         blank = is_blank(column) if blank is None else pc.and_(blank, is_blank(column))
