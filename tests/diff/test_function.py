@@ -165,7 +165,9 @@ def test_a_timeout_stops_a_running_query_and_is_not_disguised(tmp_path):
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
 def test_an_interruption_leaves_nothing_behind(tmp_path, sent):
     duckdb.sql("SELECT range AS id FROM range(3000000)").write_csv(source := str(tmp_path / "big.csv"))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a child would inherit an ignored one
     process = command("diff", source, source, "--key", "id", "--out", str(tmp_path / "out.csv"))
+    signal.signal(signal.SIGINT, before)
     while process.poll() is None and not list(tmp_path.glob(".etlsched-*/tmp*/*")):
         time.sleep(0.005)
     process.send_signal(sent)
