@@ -94,7 +94,7 @@ class Planner:
         for job in decision.chosen.values():
             view, pool = self.mirror.views[job.run.key], decision.plan.starts[job][0]
             if pool != (row := view.rows[job]).pool:
-                own_queue = view.away[row.id].own_queue if row.id in view.away else row.queue
+                own_queue = view.own_queue(row)
                 queue = own_queue if pool == job.task.pool else self.mirror.settings.queues.get(pool, own_queue)
                 wanted.append((row, moves.Move(pool, queue, own_queue)))
                 self.mirror.expire(job.run.key)

@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from ..core.errors import InputError
 from ..core.graph import Dag, Task, fastest_first
@@ -32,6 +32,10 @@ class RunView:
     expires: float = math.inf
     may_widen: bool = False  # a mapped task has yet to be expanded
     consumers: list[Run] = field(default_factory=list)  # the runs that its assets will trigger
+
+    def own_queue(self, row: Any) -> str:
+        """As it was before any move of ours."""
+        return self.away[row.id].own_queue if row.id in self.away else cast(str, row.queue)
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,12 +118,12 @@ def view_run(
 
 def _usable_pools(task: Task, row: Any, view: RunView, rules: Rules) -> dict[str, float]:
     """A pool or queue that neither the DAG nor we chose was set by a cluster policy or by expand(), and stays."""
-    costs, away = task.costs, view.away.get(row.id)
-    if not rules.moves_tasks or (row.pool != task.pool and not away):
+    costs = task.costs
+    if not rules.moves_tasks or (row.pool != task.pool and row.id not in view.away):
         return {row.pool: costs.get(row.pool, task.shortest)}
     if row.id in rules.stay_home:  # Airflow fails a task that gets stuck in a queue three times
         return {task.pool: costs.get(task.pool, task.shortest)}
-    queue = away.own_queue if away else row.queue
+    queue = view.own_queue(row)
     if rules.queues and queue != view.blueprint.queues[task.task_id]:
         kept = {
             pool: cost for pool, cost in costs.items() if pool == task.pool or rules.queues.get(pool, queue) == queue

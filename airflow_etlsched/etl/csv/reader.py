@@ -16,6 +16,7 @@ import pyarrow.csv
 
 from ...core.errors import InputError
 from ..arrays import scalar, to_array
+from ..options import read_encoding
 from .irregular import ROW_SIZE, BadRow, split_rows
 from .layout import SAMPLE_ROWS, Layout, Recognise, read_layout
 
@@ -40,7 +41,7 @@ class CsvReader:
         recognise: Recognise | None = None,
         decimal_comma: bool = False,
     ) -> None:
-        self._path, self._label = path, label
+        self._path, self._label, encoding = path, label, read_encoding(encoding)
         with open(path, "rb") as file:
             self._compression = _COMPRESSION.get(file.read(3))
         self._encoding = encoding or "utf-8"
@@ -79,7 +80,7 @@ class CsvReader:
         return [to_array(each).cast(pa.string()) for each in cells]
 
     def _text(self) -> TextIO:
-        encoding = "utf-8-sig" if self._encoding.lower() in ("utf-8", "utf8") else self._encoding
+        encoding = "utf-8-sig" if self._encoding == "utf-8" else self._encoding
         return io.TextIOWrapper(pa.input_stream(self._path, self._compression), encoding, "surrogateescape", "")
 
     def _line_at(self, position: int) -> int:
@@ -147,9 +148,10 @@ class _ArrowSplitter:
 
     def split(self, block: str) -> list[pa.Array] | None:
         """None unless it can be trusted: after a stray quote, Arrow takes the rows that follow for one value."""
-        data = _between_line_ends(block.encode())
+        encoded = block.encode()  # raises for bytes that could not be decoded
         if self._spaced or len(block) > ROW_SIZE:
             return None
+        data = _between_line_ends(encoded)
         if '"' in block and not pc.match_substring_regex(_as_one_value(data), self._well_quoted)[0].as_py():
             return None
         reading = pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=self._names)
