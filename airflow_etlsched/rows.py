@@ -6,7 +6,7 @@ import logging
 import sys
 
 from .core.errors import InputError
-from .estimates.hints import read_number
+from .core.parsing import read_number
 
 XCOM_KEY = "etlsched_rows"
 

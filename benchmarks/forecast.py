@@ -15,8 +15,9 @@ from demo.sandbox import OURS, Sandbox, seconds
 # Started beforehand, because importing Airflow takes as long as a short run.
 WATCH = """import time, msgspec
 from airflow_etlsched.cli.connect import airflow_session
-from airflow_etlsched.plugin.observer import Observer
-from airflow_etlsched.plugin import notices, queries
+from airflow_etlsched.plugin.explain.observer import Observer
+from airflow_etlsched.plugin.store import notices
+from airflow_etlsched.plugin.sync import queries
 while True:
     with airflow_session() as session:
         if queries.run_fingerprints(session) and notices.policy_in_force(session):

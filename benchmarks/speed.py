@@ -13,8 +13,8 @@ from statistics import median
 from typing import Any
 
 from airflow_etlsched.core.decide import decide
+from airflow_etlsched.core.model.run import Job, Run
 from airflow_etlsched.core.policies import POLICIES
-from airflow_etlsched.core.runs import Job, Run
 from airflow_etlsched.core.state import State
 from airflow_etlsched.report.terminal import print_table
 from airflow_etlsched.simulation.files import spec_from

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from argparse import Namespace
 
-from ..estimates.hints import read_duration
+from ..core.parsing import read_duration
 from ..report.wording import moment, printable
 from .connect import airflow_session
 from .output import print_json
@@ -16,7 +16,7 @@ def main(args: Namespace) -> None:
     with airflow_session(commit=True) as session:
         from airflow.utils.platform import getuser
 
-        from ..plugin.notices import boost
+        from ..plugin.store.notices import boost
 
         boosts = boost(session, args.dag, args.run, seconds, getuser())
     if args.json:

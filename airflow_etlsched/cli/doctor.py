@@ -11,7 +11,7 @@ from .output import print_json
 
 def main(args: Namespace) -> int:
     with airflow_session() as session:
-        from ..plugin.checks import examine
+        from ..plugin.explain.doctor import examine
 
         findings = list(examine(session))
     if args.json:

@@ -18,7 +18,7 @@ Z_80 = 1.2816
 def main(args: Namespace) -> None:
     found: list[dict[str, Any]] = []
     with airflow_session() as session:
-        from ..plugin.knowledge import Knowledge
+        from ..plugin.explain.read_context import Knowledge
 
         knowledge = Knowledge(session)
         for blueprint in knowledge.blueprints(args.dag):

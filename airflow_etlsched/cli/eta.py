@@ -15,8 +15,8 @@ AT_RISK = 0.1
 
 def main(args: Namespace) -> None:
     with airflow_session() as session:
-        from ..plugin.knowledge import Knowledge
-        from ..plugin.observer import Observer
+        from ..plugin.explain.observer import Observer
+        from ..plugin.explain.read_context import Knowledge
 
         if args.dag:
             Knowledge(session).blueprints(args.dag, learn=False)  # refuses a misspelt name

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 
 from ..core.errors import InputError
-from ..estimates.hints import read_duration
+from ..core.parsing import read_duration
 from ..report.terminal import progress
 from ..report.wording import printable
 from ..simulation.anonymize import anonymize
@@ -28,7 +28,7 @@ def main(args: Namespace) -> None:
 def read_history(since: str) -> ScenarioSpec:
     start = _moment(since)
     with airflow_session() as session, progress() as bar:
-        from ..plugin.export.reading import export_history
+        from ..plugin.history.export.reading import export_history
         from ..plugin.settings import read_settings
 
         reading = bar.add_task("Reading runs", total=None)
@@ -45,11 +45,11 @@ def _moment(text: str) -> datetime:
         raise InputError(f"--since {text!r} needs a unit, as in 14d or 6h")
     try:
         moment = datetime.fromisoformat(text.strip().replace("Z", "+00:00"))
-        return moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
+        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
     except ValueError:
         pass
     try:
-        now = datetime.now(timezone.utc)
+        now = datetime.now(UTC)
         return now - timedelta(seconds=min(read_duration(text), now.timestamp()))
     except InputError:
         raise InputError(f"--since {text!r} is neither a duration such as 14d nor a date such as 2026-12-31") from None

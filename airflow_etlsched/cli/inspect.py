@@ -6,8 +6,8 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from ..core.anatomy import describe
 from ..core.errors import InputError
+from ..core.published.anatomy import describe
 from ..report.terminal import print_table
 from ..report.wording import duration, printable
 from ..simulation.scenario import load_scenario
@@ -25,7 +25,7 @@ def main(args: Namespace) -> None:
         pools = scenario.pools
     else:
         with airflow_session() as session:
-            from ..plugin.knowledge import Knowledge
+            from ..plugin.explain.read_context import Knowledge
 
             knowledge = Knowledge(session)
             dags = [knowledge.estimator.dag(blueprint) for blueprint in knowledge.blueprints(args.source)]

@@ -17,7 +17,7 @@ def main(args: Namespace) -> None:
     with airflow_session(commit=True) as session:
         from airflow.utils.platform import getuser
 
-        from ..plugin import notices
+        from ..plugin.store import notices
 
         scheduler = notices.presence(session)
         if scheduler is None or scheduler.objectives is None:

@@ -12,7 +12,7 @@ from .output import print_json
 
 def main(args: Namespace) -> None:
     with airflow_session() as session:
-        from ..plugin.observer import Observer
+        from ..plugin.explain.observer import Observer
 
         picture = Observer(session).look(session, ranges=False)
     if args.json:

@@ -11,8 +11,8 @@ from .output import print_json
 
 def main(args: Namespace) -> None:
     with airflow_session() as session:
-        from ..plugin.observer import Observer
-        from ..plugin.why import why
+        from ..plugin.explain.observer import Observer
+        from ..plugin.explain.why import why
 
         picture = Observer(session).look(session, ranges=False)
         answers = why(session, picture, args.dag, args.task, args.run, may_read=lambda _: True)

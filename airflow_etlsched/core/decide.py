@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from heapq import heappop, heappush
 
+from .model.run import Job
 from .plan import Plan
 from .policies import Policy
-from .queue import Claim, Entry
-from .runs import Job
+from .queue.ordering import Claim, Entry
 from .state import State
 
 

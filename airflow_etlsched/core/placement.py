@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from .model.run import Job
 from .plan import Plan
-from .runs import Job
 
 Placement = Callable[[Plan, Job], None]
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .booking import Booking, Reservation
-from .runs import READY, Job, Run
-from .sensors import Pollers
+from .capacity.reservations import Booking, Reservation
+from .default.sensors import Pollers
+from .model.run import READY, Job, Run
 from .state import State, instance_limits
 
 if TYPE_CHECKING:

@@ -7,16 +7,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
+from .default.least_work import LeastWorkFirst
 from .errors import InputError
 from .objectives import Adaptation
 from .placement import Placement, earliest_start, first_free, own_pool, soonest_finish
+from .published.airflow_weights import AbsoluteWeights, DownstreamWeights, UpstreamWeights
 from .published.dataflow import MinimumCost, MinimumMemory, Mixed, RoundRobin
 from .published.ranked import CriticalTasks, Hybrid, ShortestSubflowFirst
 from .published.requests import FirstIn, LastIn, ShortestJob
-from .queue import Queue
-from .shortest import LeastWorkFirst
+from .queue.ordering import Queue
 from .state import State
-from .stock import AbsoluteWeights, DownstreamWeights, UpstreamWeights
 
 DEFAULT_MAX_WAIT = 2 * 3600.0
 

@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from .graph import Choices, Limit
-from .pool import Pool, Pools
-from .runs import DONE, PARKED, READY, RUNNING, Job, Run, RunKey
+from .model.dag import Choices, Limit
+from .model.pool import Pool, Pools
+from .model.run import DONE, PARKED, READY, RUNNING, Job, Run, RunKey
 
 if TYPE_CHECKING:
     from .policies import Policy
-    from .queue import Queue
+    from .queue.ordering import Queue
 
 ERROR_MEMORY = 50  # finished jobs
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..core.graph import DEFAULT_MAX_ACTIVE_TASKS, Task
+from ..core.model.dag import DEFAULT_MAX_ACTIVE_TASKS, Task
 from .hints import Hints
 
 

@@ -10,10 +10,11 @@ from functools import cache
 from operator import attrgetter
 from statistics import fmean, geometric_mean, median
 
-from ..core.graph import Dag, Task
+from ..core.model.dag import Dag, Task
+from ..core.parsing import MAX_SECONDS
 from . import series
 from .blueprint import Blueprint, Outline
-from .hints import MAX_SECONDS, Hints, PerPool
+from .hints import Hints, PerPool
 from .memory import DagMemory, Memory, Observation, TaskMemory
 from .series import Line
 from .volumes import Counts, flow_rows

@@ -5,14 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import datetime, time, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, time, timedelta, tzinfo
 from typing import Any
 
 from ..core.errors import InputError
-
-MAX_SECONDS = 1e12
-MAX_NUMBER = 1e18
-MAX_TEXT = 64  # characters in one hint
+from ..core.parsing import read_duration, read_flag, read_number
 
 PerPool = float | dict[str, float]
 Deadline = float | time
@@ -31,57 +28,12 @@ class Hints:
     deadline: Deadline | None = None
 
 
-def shown(value: object) -> str:
-    text = repr(value)
-    return text if len(text) <= MAX_TEXT else text[: MAX_TEXT - 3] + "..."
-
-
-def _in_range(number: float, limit: float, value: object) -> float:
-    if not 0 <= number <= limit:  # NaN fails this too
-        raise InputError(f"{shown(value)} must be a finite number from 0 to {limit:g}")
-    return float(number)
-
-
-def read_number(value: object) -> float:
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return _in_range(value, MAX_NUMBER, value)
-    try:
-        number = float(value if isinstance(value, str) else "")
-    except ValueError:
-        raise InputError(f"{shown(value)} is not a number such as 0.5 or 2e6") from None
-    return _in_range(number, MAX_NUMBER, value)
-
-
-def read_duration(value: object) -> float:
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return _in_range(value, MAX_SECONDS, value)
-    if isinstance(value, str) and len(value) <= MAX_TEXT:
-        if value.count(":") == 1:
-            raise InputError(f"{value!r} could be hours or minutes: write it like 1h30m, 90s or 0:01:30")
-        try:
-            seconds = float(value)
-        except ValueError:
-            from pytimeparse2 import parse  # slow to import, and most scenarios have only numbers
-
-            seconds = parse(value.strip())
-        if seconds is not None:
-            return _in_range(seconds, MAX_SECONDS, value)
-    raise InputError(f"{shown(value)} is not a duration such as 90, 5m or 1h30m")
-
-
 def read_per_pool(value: object) -> PerPool:
     if not isinstance(value, Mapping):
         return read_duration(value)
     if not value:
         raise InputError("the mapping names no pool")
     return {str(pool): read_duration(seconds) for pool, seconds in value.items()}
-
-
-def read_flag(value: object) -> bool:
-    word = str(value).strip().lower()
-    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
-        raise InputError(f"{shown(value)} is not true or false")
-    return word in ("true", "yes", "on", "1")
 
 
 def read_deadline(value: object) -> Deadline:
@@ -120,7 +72,7 @@ def read_hints(values: Mapping[str, object]) -> tuple[Hints, dict[str, str]]:
     return hints, problems
 
 
-def deadline_after(deadline: Deadline, due: float, zone: tzinfo = timezone.utc) -> float:
+def deadline_after(deadline: Deadline, due: float, zone: tzinfo = UTC) -> float:
     """The moment that a deadline means for a run due at `due`, in seconds since the epoch."""
     if not isinstance(deadline, time):
         return due + deadline

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ..core.errors import InputError
-from ..core.graph import dependency_order
+from ..core.model.dag import dependency_order
+from ..core.parsing import MAX_NUMBER, read_number
 from .blueprint import Blueprint
-from .hints import MAX_NUMBER, read_number
 from .memory import TaskMemory
 from .series import typical
 

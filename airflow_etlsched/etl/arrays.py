@@ -18,7 +18,7 @@ from uuid import UUID
 import pyarrow as pa
 
 from ..core.errors import InputError
-from ..estimates.hints import shown
+from ..core.parsing import shown
 from .fields import require_distinct
 
 ROWS_AT_ONCE = 4096

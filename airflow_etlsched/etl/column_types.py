@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..core.errors import InputError
-from ..estimates.hints import shown
+from ..core.parsing import shown
 from .arrays import may_hold, scalar, to_array
 
 # Marks a column that is text only because a CSV file does not say what it is.

@@ -9,7 +9,7 @@ from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
 from typing import TypeVar
 
 from ..core.errors import InputError
-from ..estimates.hints import read_duration, shown
+from ..core.parsing import read_duration, shown
 
 MAX_PARALLEL = 256
 

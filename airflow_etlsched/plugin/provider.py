@@ -44,5 +44,5 @@ def get_provider_info() -> dict[str, Any]:
         "name": "etlsched",
         "description": "Duration-aware scheduling: DAG runs finish sooner on the same workers.",
         "config": {"etlsched": {"description": "Settings of the airflow_etlsched executors.", "options": options}},
-        "cli": ["airflow_etlsched.cli.mount.airflow_commands"],
+        "cli": ["airflow_etlsched.cli.airflow_cli.airflow_commands"],
     }

@@ -9,7 +9,7 @@ from .weights import UpwardRank
 
 class LazyApp:
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        from .web.routes import app
+        from .explain.web.routes import app
 
         await app(scope, receive, send)
 

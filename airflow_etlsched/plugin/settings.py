@@ -11,9 +11,9 @@ from airflow.configuration import conf
 
 from ..core.errors import InputError
 from ..core.objectives import Adaptation, read_selector, read_weights
+from ..core.parsing import read_duration, read_number
 from ..core.policies import Policy, policy_named
 from ..estimates.estimator import Estimator
-from ..estimates.hints import read_duration, read_number
 from .provider import OPTIONS
 
 MODES = ("on", "shadow", "off")

@@ -41,9 +41,9 @@ UpwardRank.__module__ = "airflow_etlsched"
 
 
 def _weights(airflow_dag: Any) -> dict[str, int]:
-    from ..core.analysis import strata, upward_ranks
+    from ..core.model.analysis import strata, upward_ranks
     from ..estimates.estimator import Estimator
-    from .dags import read_dag, report_once
+    from .sync.dags import read_dag, report_once
 
     blueprint = read_dag(airflow_dag)
     for problem in blueprint.problems:

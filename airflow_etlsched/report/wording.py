@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 from ..simulation.metrics import Metrics
 
@@ -27,9 +27,7 @@ def number(value: float) -> str:
 def moment(time: float | None, now: float) -> str:
     if time is None:
         return "not foreseeable"
-    clock = datetime.fromtimestamp(time, timezone.utc).strftime(
-        "%H:%M:%S UTC" if abs(time - now) < 43200 else "%b %d %H:%M UTC"
-    )
+    clock = datetime.fromtimestamp(time, UTC).strftime("%H:%M:%S UTC" if abs(time - now) < 43200 else "%b %d %H:%M UTC")
     return (
         f"in {duration(time - now)} ({clock})"
         if time >= now + 0.5

@@ -11,10 +11,10 @@ from copy import copy
 from dataclasses import replace
 from statistics import fmean, median
 
+from ..core.model.run import DONE, RUNNING, Job, Run
 from ..core.objectives import DIRECTIONS, Adaptation, Weights
 from ..core.policies import POLICIES, Policy
-from ..core.runs import DONE, RUNNING, Job, Run
-from ..core.selection import Selector
+from ..core.published.selection import Selector
 from ..core.state import State
 from .forecast import Future, Present
 from .spans import objectives

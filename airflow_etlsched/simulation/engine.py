@@ -14,10 +14,10 @@ from msgspec import Struct
 
 from ..core.decide import decide
 from ..core.errors import InputError
-from ..core.graph import Task, fastest_first
+from ..core.model.dag import Task, fastest_first
+from ..core.model.run import RUNNING, Job, Need, Run, RunKey
 from ..core.plan import Plan
 from ..core.policies import Policy
-from ..core.runs import RUNNING, Job, Need, Run, RunKey
 from ..core.state import State
 from .learning import Beliefs
 from .scenario import Arrival, Scenario

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ..core.errors import InputError
-from ..core.graph import DEFAULT_MAX_ACTIVE_TASKS, DEFAULT_PRIORITY
+from ..core.model.dag import DEFAULT_MAX_ACTIVE_TASKS, DEFAULT_PRIORITY
 
 MAX_JSON_BYTES = 512 * 2**20
 MAX_YAML_BYTES = 32 * 2**20

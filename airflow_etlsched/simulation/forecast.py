@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from random import Random
 from statistics import NormalDist
 
-from ..core.graph import Task
+from ..core.model.dag import Task
+from ..core.model.run import DONE, RUNNING, Job, Run, RunKey
 from ..core.policies import Policy
-from ..core.runs import DONE, RUNNING, Job, Run, RunKey
 from ..core.state import State
 from .engine import Progress, Row, Simulation
 from .files import DagSpec, RunSpec

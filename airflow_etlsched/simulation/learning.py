@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ..core.graph import Dag
-from ..core.runs import Run
+from ..core.model.dag import Dag
+from ..core.model.run import Run
 from ..estimates.blueprint import Blueprint
 from ..estimates.estimator import Estimator
 from ..estimates.memory import Observation

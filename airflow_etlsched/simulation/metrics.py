@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from heapq import heappop, heappush
 from statistics import fmean
 
-from ..core.runs import RunKey
+from ..core.model.run import RunKey
 from .engine import Outcome
 from .scenario import Arrival, Scenario
 from .spans import integral, peak

@@ -12,8 +12,8 @@ from ..core.errors import InputError
 from ..core.policies import POLICIES, Policy
 from .engine import Outcome, simulate
 from .metrics import Metrics, measure, turnarounds
+from .parallel import Trial, simulate_all
 from .scenario import Scenario
-from .together import Trial, simulate_all
 
 STOCK = POLICIES["airflow"]
 WORTH_HAVING = 1.05

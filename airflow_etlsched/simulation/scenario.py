@@ -10,11 +10,12 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..core.graph import Dag, describe_cycle
+from ..core.model.dag import Dag, describe_cycle
+from ..core.model.run import RunKey
 from ..core.objectives import DIRECTIONS, Weights, shares
-from ..core.runs import RunKey
+from ..core.parsing import read_duration
 from ..estimates.estimator import Estimator
-from ..estimates.hints import deadline_after, read_duration
+from ..estimates.hints import deadline_after
 from ..estimates.volumes import Counts, input_rows
 from .files import OverheadSpec, RunSpec, ScenarioSpec, WaitSpec, read_spec
 from .templates import Template, estimate, read_template

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ..core.errors import InputError
-from ..core.graph import Dag, Task
+from ..core.model.dag import Dag, Task
+from ..core.parsing import MAX_SECONDS, read_duration
 from ..estimates.blueprint import Blueprint, Outline
 from ..estimates.estimator import Estimator
-from ..estimates.hints import MAX_SECONDS, READERS, Deadline, Hints, read_duration, read_hints
+from ..estimates.hints import READERS, Deadline, Hints, read_hints
 from ..estimates.volumes import Counts
 from .files import DagSpec, TaskSpec, WaitSpec
 

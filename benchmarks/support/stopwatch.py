@@ -14,7 +14,7 @@ from airflow.jobs import scheduler_job_runner
 from sqlalchemy import Engine, event
 
 from airflow_etlsched import LocalExecutor  # noqa: F401
-from airflow_etlsched.plugin.control import Control
+from airflow_etlsched.plugin.scheduler.controller import Control
 
 loop_numbers = itertools.count(1)
 loop = {"started": 0.0, "ours": 0.0, "statements": 0, "our_statements": 0}

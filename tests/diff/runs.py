@@ -3,7 +3,7 @@
 import os
 import signal
 import sys
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from itertools import count
 
 from airflow_etlsched.etl.diff.capture import Capture
@@ -12,7 +12,7 @@ from airflow_etlsched.etl.diff.state import Run, State
 
 
 def run_on(day):
-    return Run("shop.capture", f"day {day}", -1, datetime(2027, 1, day, tzinfo=timezone.utc))
+    return Run("shop.capture", f"day {day}", -1, datetime(2027, 1, day, tzinfo=UTC))
 
 
 def capture(source, state, day, engine="duckdb", progress=None, **more):

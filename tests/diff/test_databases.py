@@ -1,6 +1,6 @@
 import math
 import sqlite3
-from datetime import date, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from functools import partial
 
@@ -54,7 +54,7 @@ def test_postgres_values_arrive_exactly(compare, address, driver):
         "'\\x00ff'::bytea": b"\0\xff",
         "TRUE": True,
         "'2027-02-01'::date": date(2027, 2, 1),
-        "'2027-02-01 13:00:00.000001+01'::timestamptz": datetime(2027, 2, 1, 12, 0, 0, 1, timezone.utc),
+        "'2027-02-01 13:00:00.000001+01'::timestamptz": datetime(2027, 2, 1, 12, 0, 0, 1, UTC),
         "ARRAY[1, NULL]": "{1,NULL}",
         "'NaN'::numeric(5,2)": "NaN",
         "'0044-03-15 BC'::date": "0044-03-15 BC",
@@ -94,7 +94,7 @@ def test_a_driver_that_gives_decimals_and_times(compare, sqlite, monkeypatch):
     monkeypatch.setitem(sqlite3.converters, "AT", lambda raw: datetime.fromisoformat(raw.decode()))
     sql = """SELECT 1 AS id, '1.005' AS "price [money]", '2027-01-01 13:00+01:00' AS "at [at]" """
     changes = compare(NOTHING, Database(partial(sqlite, detect_types=sqlite3.PARSE_COLNAMES), sql=sql))
-    assert rows(changes) == [(1, Decimal("1.005"), datetime(2027, 1, 1, 12, tzinfo=timezone.utc), "insert")]
+    assert rows(changes) == [(1, Decimal("1.005"), datetime(2027, 1, 1, 12, tzinfo=UTC), "insert")]
 
 
 def test_a_table_with_an_odd_name(compare, connect):

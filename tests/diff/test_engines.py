@@ -1,7 +1,7 @@
 """Every test here runs on DuckDB and on Spark, against the same expected result."""
 
 import math
-from datetime import date, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from functools import partial
 
@@ -14,7 +14,7 @@ from airflow_etlsched.etl.diff import diff
 
 from .helpers import kinds, rows, table
 
-NOON = datetime(2027, 1, 1, 12, tzinfo=timezone.utc)
+NOON = datetime(2027, 1, 1, 12, tzinfo=UTC)
 NAIVE = NOON.replace(tzinfo=None)
 MONEY = pa.decimal128(38, 2)
 MAP = pa.map_(pa.string(), pa.int64())

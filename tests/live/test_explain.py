@@ -106,7 +106,9 @@ def status(airflow, path, user, body=None, headers=None):
 
 
 def test_every_route_needs_a_login(airflow):
-    script = "from airflow_etlsched.plugin.web.routes import app; print([(r.path, *r.methods) for r in app.routes])"
+    script = (
+        "from airflow_etlsched.plugin.explain.web.routes import app; print([(r.path, *r.methods) for r in app.routes])"
+    )
     routes = eval(airflow.run("python", "-c", script).stdout.splitlines()[-1])
     assert len(routes) == 6
     for path, method in routes:

@@ -22,7 +22,7 @@ METRICS = ("planning_time", "held_tasks", "reservations", "gap_fills", "moves", 
 READ_NOTICES = """
 import time
 from airflow.utils.session import create_session
-from airflow_etlsched.plugin import notices
+from airflow_etlsched.plugin.store import notices
 
 time.time = lambda: 1800000000.0
 with create_session() as session:

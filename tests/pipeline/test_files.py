@@ -2,7 +2,7 @@ import csv
 import gzip
 import subprocess
 import sys
-from datetime import date, datetime, time, timezone
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import pyarrow as pa
@@ -140,7 +140,7 @@ def test_broken_files_are_named_with_their_cause(saved, content, message):
         ("2027-01-31", date, date(2027, 1, 31)),
         ("18:30", time, time(18, 30)),
         ("2027-01-31 18:30", datetime, datetime(2027, 1, 31, 18, 30)),
-        ("2027-01-31T18:30+02:00", datetime, datetime(2027, 1, 31, 16, 30, tzinfo=timezone.utc)),
+        ("2027-01-31T18:30+02:00", datetime, datetime(2027, 1, 31, 16, 30, tzinfo=UTC)),
         ("5", pa.int8(), 5),
     ],
 )

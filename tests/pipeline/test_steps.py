@@ -3,7 +3,7 @@
 import threading
 from collections import namedtuple
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta, timezone
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from uuid import UUID
 
@@ -67,7 +67,7 @@ def test_expressions(expression, value):
         (col("a") * 2**62, "overflow"),
         (col("a") / 0, "divide by zero"),
         (col("a").apply(pc.sum), "does not give a value for each row"),
-        (col("day") <= datetime(2027, 1, 2, tzinfo=timezone.utc), "mixes a time in a zone with a date"),
+        (col("day") <= datetime(2027, 1, 2, tzinfo=UTC), "mixes a time in a zone with a date"),
         (col("c"), "there is no column 'c'; the columns are 'a', 'b'"),
         (col("text").cast(int), "row 1, column 'text': 'x' is not a whole number"),
     ],
@@ -229,7 +229,7 @@ def test_a_type_that_widens_at_row_50000_loses_nothing(tmp_path, early, late, st
         (Decimal("0.1"), 0.1),
         (2**60 + 1, 0.5),
         (date(2027, 1, 1), datetime(2027, 1, 1, 12)),
-        (datetime(2027, 1, 1), datetime(2027, 1, 1, tzinfo=timezone.utc)),
+        (datetime(2027, 1, 1), datetime(2027, 1, 1, tzinfo=UTC)),
     ],
 )
 @pytest.mark.parametrize("rows", [1, 64], ids=["in one batch", "in the next"])
@@ -342,7 +342,7 @@ def test_uuids_and_half_floats_in_a_table_can_be_sorted():
     assert through(table, lambda flow: flow.sort("id"))[0] == {"id": str(UUID(int=1)), "half": 1.5}
 
 
-@pytest.mark.parametrize("value", [[date(2027, 1, 1), datetime(2027, 1, 1, 5)], {"at": time(5, tzinfo=timezone.utc)}])
+@pytest.mark.parametrize("value", [[date(2027, 1, 1), datetime(2027, 1, 1, 5)], {"at": time(5, tzinfo=UTC)}])
 def test_a_nested_time_is_not_cut_short(value):
     with pytest.raises(InputError, match="a time of day with a zone, or a datetime among dates"):
         to_array([value])

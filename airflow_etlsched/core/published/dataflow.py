@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from ..analysis import Subflow
-from ..queue import Lane, Queue
-from ..runs import RUNNING, Job, Run
+from ..model.analysis import Subflow
+from ..model.run import RUNNING, Job, Run
+from ..queue.ordering import Lane, Queue
 from ..state import State
 from .parts import ByJob, Key, subflow_lanes
 

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ..analysis import Subflow, subflows, upward_ranks
-from ..graph import Dag, Task
-from ..queue import Claim, Lane, Queue
-from ..runs import DONE, READY, Job, Run
+from ..model.analysis import Subflow, subflows, upward_ranks
+from ..model.dag import Dag, Task
+from ..model.run import DONE, READY, Job, Run
+from ..queue.ordering import Claim, Lane, Queue
 
 Key = tuple[float, float]
 

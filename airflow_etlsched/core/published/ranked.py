@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..erot import erot
-from ..queue import HIDDEN, Lane, Queue
-from ..runs import DONE, RUNNING, Job, Run
+from ..model.run import DONE, RUNNING, Job, Run
+from ..queue.ordering import HIDDEN, Lane, Queue
 from ..state import State
 from .dataflow import mixed
+from .erot import erot
 from .parts import anatomy, subflow_lanes
 
 if TYPE_CHECKING:

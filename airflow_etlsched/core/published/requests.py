@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..runs import Job
+from ..model.run import Job
 from .parts import ByJob, Key
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
 
-from ...estimates.hints import shown
+from ...core.parsing import shown
 from ..fields import name_of
 from ..task import is_verdict
 from .crew import Crew

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ...core.errors import InputError
-from ...estimates.hints import shown
+from ...core.parsing import shown
 from ..extra import needing_extra
 
 Rows = Iterable[Any] | str | os.PathLike[str]

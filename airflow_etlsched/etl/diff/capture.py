@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from dataclasses import dataclass
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 
@@ -58,7 +58,7 @@ class Capture:
             # The extract may be older than the winner's, so it cannot be used again.
             log.info("Another run committed first; starting over")
         try:
-            self.state.prune(datetime.now(timezone.utc) - self.keep_changes)
+            self.state.prune(datetime.now(UTC) - self.keep_changes)
         except OSError as problem:
             log.warning("Old files are left for the next run to prune: %s", problem)
         return changes
@@ -79,7 +79,7 @@ class Capture:
         return None
 
     def _commit(self, run: Run, previous: Commit | None, number: int) -> bool:
-        started = datetime.now(timezone.utc)
+        started = datetime.now(UTC)
         with working_in(self.state.workplace(number), self.options) as work:
             draft = work.folder / "draft"
             draft.make_folder()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -140,5 +140,5 @@ class SnapshotDiffOperator(BaseOperator, SkipMixin):
             owner=self.state_owner or f"{self.dag_id}.{self.task_id}",
             run_id=f"{run.run_id} pass {loop.index}" if loop else run.run_id,
             map_index=-1 if instance.map_index is None else instance.map_index,
-            moment=datetime.fromtimestamp(moment.timestamp(), timezone.utc),
+            moment=datetime.fromtimestamp(moment.timestamp(), UTC),
         )

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 
 from ...core.errors import InputError
 from .columns import find, folded
 from .engine import Engine, Table
 from .values import converted, same
 
-_EARLIEST = datetime(1900, 1, 1, tzinfo=timezone.utc)  # anything older is a placeholder, such as -infinity
+_EARLIEST = datetime(1900, 1, 1, tzinfo=UTC)  # anything older is a placeholder, such as -infinity
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Watermark:
                 past = f"{moment} BETWEEN {_literal(engine, _EARLIEST)} AND {_literal(engine, extracted_at)}"
                 ((latest,),) = engine.fetch(f"SELECT CAST(max({moment}) AS STRING) FROM {snapshot.sql} WHERE {past}")
                 if latest:
-                    mark = datetime.fromisoformat(latest[:19]).replace(tzinfo=timezone.utc)
+                    mark = datetime.fromisoformat(latest[:19]).replace(tzinfo=UTC)
                     return column.name, mark - self.lookback
         return None
 

@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from ...core.errors import InputError
-from ...estimates.hints import shown
+from ...core.parsing import shown
 from ..arrays import as_batches, to_array
 from ..column_types import convert
 from ..fields import find_field

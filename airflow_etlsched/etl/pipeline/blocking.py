@@ -17,7 +17,7 @@ from typing import Any
 import pyarrow as pa
 
 from ...core.errors import InputError
-from ...estimates.hints import shown
+from ...core.parsing import shown
 from ..arrays import no_rows
 from ..column_types import MAX_DIGITS, NUMBER, UNTYPED
 from ..extra import needing_extra

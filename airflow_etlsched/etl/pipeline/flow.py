@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from ...core.errors import InputError
-from ...estimates.hints import shown
+from ...core.parsing import shown
 from ..column_types import Types
 from ..csv.file import CsvFile
 from ..database import Connection, Query

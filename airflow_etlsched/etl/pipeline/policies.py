@@ -11,8 +11,8 @@ from collections.abc import Mapping, Sequence
 from time import perf_counter
 
 from ...core.errors import InputError
-from ...core.selection import Selector
-from ...estimates.hints import read_number, shown
+from ...core.parsing import read_number, shown
+from ...core.published.selection import Selector
 from ..fields import listed
 from .operators import Operator
 from .queues import Meter

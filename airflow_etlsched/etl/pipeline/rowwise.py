@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...estimates.hints import shown
+from ...core.parsing import shown
 from ..arrays import to_rows
 from ..fields import Parameters
 from ..options import MAX_PARALLEL, read_count, read_function

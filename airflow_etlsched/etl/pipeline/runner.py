@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from queue import SimpleQueue
 from time import perf_counter
 
-from ...core.analysis import subflows
-from ...core.graph import Dag, Task
+from ...core.model.analysis import subflows
+from ...core.model.dag import Dag, Task
 from ..task import as_worker
 from .operators import Operator
 from .policies import policy_for

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.executors.base_executor import BaseExecutor
 
 if TYPE_CHECKING:
-    from ..control import Control
+    from ..scheduler.controller import Control
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ class Planning(BaseExecutor):
             if problem := unsupported():
                 log.error("etlsched: %s; stock ordering applies", problem)
                 return None
-            from ..control import shared_control
+            from ..scheduler.controller import shared_control
 
             return shared_control()
         except Exception:
@@ -39,7 +39,7 @@ class Planning(BaseExecutor):
     @property
     def slots_available(self) -> int:
         if self._control:
-            from ..gate import executors_at_planning_point
+            from ..scheduler.gate import executors_at_planning_point
 
             try:
                 if executors := executors_at_planning_point():

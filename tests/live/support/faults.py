@@ -8,7 +8,8 @@ from sqlalchemy import text
 
 import airflow_etlsched
 from airflow_etlsched.core.policies import POLICIES
-from airflow_etlsched.plugin import compat, gate, planner
+from airflow_etlsched.plugin import compat
+from airflow_etlsched.plugin.scheduler import gate, planner
 
 real_decide = planner.decide
 

@@ -1,0 +1,1 @@
+"""What limits a start: slots, reservations and Airflow's concurrency limits."""

@@ -1,0 +1,1 @@
+"""What is scheduled: DAGs, their runs, and pools."""

@@ -1,0 +1,1 @@
+"""The waiting jobs, kept in order between decisions."""

@@ -1,0 +1,1 @@
+"""What commands and the Queue page show. It only reads."""

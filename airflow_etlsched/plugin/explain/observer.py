@@ -1,0 +1,233 @@
+"""The queue and its future as the scheduler sees them, worked out in another process from the same code."""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime, timedelta
+
+from airflow.configuration import conf
+from airflow.jobs.job import Job as AirflowJob
+from airflow.models.dagrun import DagRun
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from ...core.decide import decide
+from ...core.explain import explain
+from ...core.model.run import DONE, RUNNING, Run
+from ...core.plan import Plan
+from ...core.policies import POLICIES
+from ...simulation.forecast import Forecast, Present, forecast
+from .. import compat
+from ..history import executions as history
+from ..history.overheads import Overheads
+from ..scheduler.planner import MIN_GRACE
+from ..store import notices
+from ..sync import queries
+from ..sync.run_view import LAUNCH_SECONDS
+from ..sync.state_sync import Mirror
+from . import upcoming
+from .rank_reason import Standing, standing
+from .read_context import Knowledge
+
+SET_UP_SECONDS = 0.3  # inside a task, around its own code; history includes it and hints do not
+RECENT_RUNS = 20
+REMEASURE_SECONDS = 60.0
+SAMPLE_BUDGET = 100_000  # simulated tasks
+MIN_SAMPLES, MAX_SAMPLES = 9, 49
+RELEARN_SECONDS = 10.0
+
+
+@dataclass(slots=True)
+class Waiting:
+    position: int
+    dag_id: str
+    run_id: str
+    task_id: str
+    map_index: int
+    pool: str
+    slots: int
+    rank: float  # the longest path from its start to its run's end
+    run_remaining: float  # if the run never waited
+    since: float
+    expected_start: float | None
+    standing: Standing
+    priority: int
+    cause: str
+    reason: str
+    behind: tuple[str, str, str] | None  # whose reservation it would delay
+
+
+@dataclass(slots=True)
+class RunOutlook:
+    dag_id: str
+    run_id: str
+    state: str
+    since: float
+    boosted_until: float | None
+    finish: float | None = None
+    low: float | None = None
+    high: float | None = None
+    deadline: float | None = None
+    deadline_task: str | None = None
+    chance_late: float | None = None
+
+
+@dataclass(slots=True)
+class Bar:
+    dag_id: str
+    run_id: str
+    task_id: str
+    pool: str
+    slots: int
+    start: float
+    end: float
+    kind: str  # running, reserved or forecast
+
+
+@dataclass(slots=True)
+class Picture:
+    now: float
+    policy: str | None  # None under stock ordering
+    schedulers: int
+    pools: dict[str, float]
+    queue: list[Waiting]
+    runs: list[RunOutlook]
+    bars: list[Bar]
+
+
+def live_schedulers(session: Session) -> int:
+    threshold = timedelta(seconds=conf.getint("scheduler", "scheduler_health_check_threshold"))
+    alive = (AirflowJob.state == "running", AirflowJob.latest_heartbeat > datetime.now(UTC) - threshold)
+    return session.scalar(select(func.count()).where(AirflowJob.job_type == "SchedulerJob", *alive)) or 0
+
+
+class Observer:
+    """It only reads. Kept between looks, it reads only what has changed."""
+
+    def __init__(self, session: Session) -> None:
+        self._knowledge = Knowledge(session)
+        self._mirror: Mirror | None = None
+        self._learned: dict[str, float] = {}
+        self._measured = (-math.inf, 0.0)
+
+    def look(self, session: Session, ranges: bool = True) -> Picture:
+        in_force, schedulers = notices.policy_in_force(session), live_schedulers(session)
+        mirror = self._sync(session, in_force if in_force in POLICIES else "airflow")
+        state, policy = mirror.state, mirror.settings.policy
+        state.resize(state.capacity, compat.parallelism() * max(schedulers, 1))
+        state.free_workers = state.parallelism - sum(run.running for run in state.runs.values())
+        plan = decide(state, policy, thorough=policy.reservations < math.inf)
+
+        runs = [view.run for view in mirror.views.values() if not view.header.paused]
+        runs += [run for run in upcoming.queued_runs(session, mirror) if run.key not in state.runs]
+        present = Present(
+            state, runs, upcoming.due_runs(session, mirror), queries.max_active_runs(session), self._handover(session)
+        )
+        size = sum(len(run.jobs) for run in runs) or 1
+        future = forecast(present, policy, min(max(SAMPLE_BUDGET // size, MIN_SAMPLES), MAX_SAMPLES) * ranges)
+        return Picture(
+            state.now,
+            in_force,
+            schedulers,
+            state.capacity,
+            _queue(mirror, plan, future),
+            _runs(mirror, runs, future),
+            _bars(plan, future),
+        )
+
+    def _handover(self, session: Session) -> float:
+        """What Airflow adds to each task here, beyond the launch that estimates already include."""
+        if time.time() > self._measured[0] + REMEASURE_SECONDS:
+            recent = session.execute(history.finished_runs().order_by(DagRun.id.desc()).limit(RECENT_RUNS)).all()
+            executions, overheads = history.executions(session, [run.id for run in recent]), Overheads()
+            for run in recent:
+                if blueprint := self._knowledge.catalog.latest(session, run.dag_id):
+                    overheads.add(blueprint, history.by_task(blueprint, executions.get(run.id, ())))
+            total = sum(overheads.typical())
+            # History shows when a successor was scheduled, but a worker is seen to be free up to a loop later.
+            loop = conf.getfloat("scheduler", "scheduler_idle_sleep_time")
+            self._measured = (time.time(), max(total - LAUNCH_SECONDS, loop) if total else loop + SET_UP_SECONDS)
+        return self._measured[1]
+
+    def _sync(self, session: Session, policy: str) -> Mirror:
+        knowledge, now = self._knowledge, time.time()
+        if self._mirror is None or self._mirror.settings.policy.name != policy:
+            chosen = replace(POLICIES[policy], max_wait=knowledge.settings.policy.max_wait)
+            settings = replace(knowledge.settings, policy=chosen, pools=frozenset())
+            self._mirror = Mirror(settings, knowledge.estimator, knowledge.catalog)
+        stale = [name for name in queries.active_dags(session) if now - self._learned.get(name, 0.0) > RELEARN_SECONDS]
+        memories = knowledge.estimator.memory.dags
+        before = {name: memories[name].learned_until for name in stale if name in memories}
+        if stale:
+            knowledge.learner.catch_up(session, stale)
+        self._learned |= dict.fromkeys(stale, now)
+        self._mirror.invalidate({n for n in stale if n in memories and memories[n].learned_until != before.get(n)})
+        self._mirror.sync(session, time.time(), MIN_GRACE)
+        return self._mirror
+
+
+def _queue(mirror: Mirror, plan: Plan, future: Forecast) -> list[Waiting]:
+    now = mirror.state.now
+    waiting: list[Waiting] = []
+    remaining: dict[Run, float] = {}
+    for job, entry in mirror.state.queue_for(plan.policy).in_order().items():
+        row, placed = mirror.views[job.run.key].rows.get(job), future.placed.get(job)
+        if row is None:
+            continue
+        if job.run not in remaining:
+            remaining[job.run] = _remaining(job.run, now)
+        reason = None if job in plan.starts else explain(plan, job)
+        waiting.append(
+            Waiting(
+                len(waiting) + 1,
+                *job.run.key,
+                job.task.task_id,
+                row.map_index,
+                placed.pool if placed else job.choices[0][0],
+                job.slots,
+                job.task.tail + job.seconds,
+                remaining[job.run],
+                job.since,
+                placed.start if placed else None,
+                *standing(entry),
+                reason.cause.value if reason else "starting",
+                reason.detail if reason else "nothing holds it back, so it starts in the scheduler's next loop",
+                (*reason.behind.run.key, reason.behind.task.task_id) if reason and reason.behind else None,
+            )
+        )
+    return waiting
+
+
+def _remaining(run: Run, now: float) -> float:
+    own = (job for job in run.jobs if job.status != DONE)
+    return max(job.task.tail + (job.seconds_left(now) if job.status == RUNNING else job.seconds) for job in own)
+
+
+def _runs(mirror: Mirror, runs: list[Run], future: Forecast) -> list[RunOutlook]:
+    found = [
+        RunOutlook(
+            *run.key,
+            "running" if run.key in mirror.views else "queued",
+            run.arrival,
+            mirror.boosts.get(run.key),
+            **asdict(future.runs[run.key]),
+        )
+        for run in runs
+    ]
+    found += [RunOutlook(*key, "paused", v.run.arrival, None) for key, v in mirror.views.items() if v.header.paused]
+    return sorted(found, key=lambda run: (run.finish or math.inf, run.dag_id, run.run_id))
+
+
+def _bars(plan: Plan, future: Forecast) -> list[Bar]:
+    kinds = {
+        id(future.placed[job]): "reserved" for job in plan.reservations() if job.slots > 1 and job in future.placed
+    }
+    kinds |= {id(row): "running" for job, row in future.placed.items() if job.status == RUNNING}
+    return [
+        Bar(
+            row.dag_id, row.run_id, row.task_id, row.pool, row.slots, row.start, row.end, kinds.get(id(row), "forecast")
+        )
+        for row in future.rows
+    ]

@@ -1,0 +1,1 @@
+"""Reading finished runs, to learn from them or export them."""

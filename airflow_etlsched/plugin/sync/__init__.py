@@ -1,0 +1,1 @@
+"""Reading Airflow's database into the core's state."""

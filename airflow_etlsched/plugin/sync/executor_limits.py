@@ -1,0 +1,39 @@
+"""Executors that fill up before `[core] parallelism` is reached, as a team's own may."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from airflow.models.dag import DagModel
+from sqlalchemy.orm import Session
+
+from ...core.model.dag import Limit
+from ...core.state import State
+
+
+class Crews:
+    def __init__(self, executors: Sequence[Any] = (), parallelism: float = 0) -> None:
+        self._executors = executors
+        self._limits: dict[Any, Limit] = {
+            executor: (("executor", str(number), "", ""), executor.parallelism)  # longer than any task's key
+            for number, executor in enumerate(executors)
+            if executor.parallelism < parallelism
+        }
+
+    def limit_for(self, session: Session, dag_id: str, wanted: str | None) -> Limit | None:
+        """As Airflow chooses: the team's own executors first, and the first of them if the task names none."""
+        if not self._limits:
+            return None
+        for team in (DagModel.get_team_name(dag_id, session=session), None):
+            for executor in self._executors:
+                name = executor.name
+                known_as = (None, name.alias, name.module_path, name.module_path.rpartition(".")[2])
+                if name.team_name == team and wanted in known_as:
+                    return self._limits.get(executor)
+        return None
+
+    def count(self, state: State) -> None:
+        """The database has every scheduler's tasks, and the limit is on this one's."""
+        for executor, (key, _) in self._limits.items():
+            state.active_instances[key] = executor.slots_occupied

@@ -1,0 +1,222 @@
+"""What the planner reads from Airflow's tables. The number of statements does not grow with the number of tasks."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+from airflow.models.asset import DagScheduleAssetReference, TaskOutletAssetReference
+from airflow.models.dag import DagModel
+from airflow.models.dagrun import DagRun
+from airflow.models.pool import Pool
+from airflow.models.taskinstance import TaskInstance as TI
+from sqlalchemy import bindparam, case, exists, func, select, tuple_
+from sqlalchemy.orm import Session, aliased
+
+from ...core.errors import InputError
+from ...core.model.run import RunKey
+from ...core.parsing import read_number
+from ...estimates.volumes import Counts
+from ...rows import XCOM_KEY
+from .. import compat
+from .dag_cache import chunks
+
+ON_A_WORKER = ("queued", "running")
+PARKED_STATES = ("deferred", "awaiting_input")
+FINISHED_STATES = ("success", "failed", "skipped", "upstream_failed", "removed")
+FINISHED_RUN_STATES = ("success", "failed")
+
+OF_ITS_RUN = (TI.dag_id == DagRun.dag_id) & (TI.run_id == DagRun.run_id)
+
+# What every loop asks is built once: building a statement takes longer than running it.
+_GIVEN_RUNS = DagRun.id.in_(bindparam("runs", expanding=True))
+_ONE_SCHEDULED: Any = select(TI.dag_id).where(TI.state == "scheduled").limit(1)
+_RUNNING_RUNS: Any = select(DagRun.dag_id, DagRun.run_id).where(DagRun.state == "running")
+_POOLS: Any = select(Pool.pool, Pool.slots, Pool.include_deferred, Pool.team_name)
+_POOL_USE: Any = (
+    select(TI.pool, TI.state, TI.queue, func.sum(TI.pool_slots), func.min(TI.queued_dttm))
+    .where(TI.state.in_((*ON_A_WORKER, "deferred")))
+    .group_by(TI.pool, TI.state, TI.queue)
+)
+
+
+@dataclass(slots=True)
+class PoolRow:
+    slots: float
+    free: float
+    team: str | None
+    # Only on the queue that a task moved here would take, if the pool has one.
+    running: int = 0
+    queued_since: datetime | None = None
+
+
+def anything_scheduled(session: Session) -> bool:
+    return session.scalar(_ONE_SCHEDULED) is not None
+
+
+def running_runs(session: Session) -> set[RunKey]:
+    return {(dag_id, run_id) for dag_id, run_id in session.execute(_RUNNING_RUNS)}
+
+
+def pools(session: Session, queues: Mapping[str, str] | None = None) -> dict[str, PoolRow]:
+    found: dict[Any, PoolRow] = {}
+    counts_deferred = set()
+    for name, slots, include_deferred, team in session.execute(_POOLS):
+        found[name] = PoolRow(math.inf if slots == -1 else slots, math.inf if slots == -1 else slots, team)
+        if include_deferred:
+            counts_deferred.add(name)
+    for name, state, queue, slots, since in session.execute(_POOL_USE):
+        if name in found and (state != "deferred" or name in counts_deferred):
+            found[name].free -= int(slots)
+            if queues and queues.get(name, queue) != queue:
+                continue
+            if state == "running":
+                found[name].running += int(slots)
+            elif state == "queued" and since:
+                found[name].queued_since = min(since, found[name].queued_since or since)
+    return found
+
+
+def run_fingerprints(session: Session) -> dict[RunKey, tuple[Any, ...]]:
+    """For each running run, a value that changes when the run needs reading again. It starts with the run's id."""
+    return {(row[0], row[1]): row[2:] for row in session.execute(_fingerprints())}
+
+
+@cache
+def _fingerprints() -> Any:
+    weights = {"scheduled": 1, "queued": 1009, "running": 1000003, **dict.fromkeys(PARKED_STATES, 100000007)}
+    active = (
+        select(
+            TI.dag_id,
+            TI.run_id,
+            func.sum(case(weights, value=TI.state)).label("states"),
+            func.max(TI.scheduled_dttm).label("scheduled"),
+            func.max(TI.queued_dttm).label("queued"),
+        )
+        .where(TI.state.in_(weights))
+        .group_by(TI.dag_id, TI.run_id)
+        .subquery()
+    )
+    return (
+        select(DagRun.dag_id, DagRun.run_id, DagRun.id, DagModel.is_paused, DagModel.max_active_tasks)
+        .add_columns(active.c.states, active.c.scheduled, active.c.queued)
+        .join(DagModel, DagModel.dag_id == DagRun.dag_id)
+        .outerjoin(active, (active.c.dag_id == DagRun.dag_id) & (active.c.run_id == DagRun.run_id))
+        .where(DagRun.state == "running")
+    )
+
+
+def runs(session: Session, ids: list[int]) -> list[Any]:
+    return list(session.execute(_headers(), {"runs": ids}))
+
+
+@cache
+def _headers() -> Any:
+    later = aliased(DagRun)
+    was_cleared = DagRun.clear_number > 0
+    newer_date = exists().where(
+        later.dag_id == DagRun.dag_id,
+        later.logical_date > DagRun.logical_date,
+        was_cleared | (later.run_type == "scheduled"),
+    )
+    is_backfill = case(
+        (DagRun.run_type == "backfill", True), (was_cleared | (DagRun.run_type == "manual"), newer_date), else_=False
+    )
+    query = select(
+        DagRun.dag_id,
+        DagRun.run_id,
+        DagRun.logical_date,
+        DagRun.run_after,
+        DagRun.queued_at,
+        DagRun.start_date,
+        DagRun.conf,
+        DagModel.max_active_tasks,
+        (DagModel.is_paused | DagModel.bundle_name.is_(None)).label("paused"),
+        is_backfill.label("backfill"),
+    ).join(DagModel, DagModel.dag_id == DagRun.dag_id)
+    return query.where(_GIVEN_RUNS)
+
+
+def task_instances(session: Session, run_ids: list[int]) -> dict[RunKey, list[Any]]:
+    found = defaultdict(list)
+    for row in session.execute(_task_rows(), {"runs": run_ids}):
+        found[row[0], row[1]].append(row)
+    return found
+
+
+@cache
+def _task_rows() -> Any:
+    query = select(
+        TI.dag_id,
+        TI.run_id,
+        TI.id,
+        TI.task_id,
+        TI.state,
+        TI.pool,
+        TI.queue,
+        TI.pool_slots,
+        TI.dag_version_id,
+        TI.next_method,
+        TI.map_index.label("map_index"),
+        # One time for each row: parsing times is most of the cost of reading it.
+        case(
+            {"scheduled": TI.scheduled_dttm, "queued": TI.queued_dttm, "running": TI.queued_dttm},
+            value=TI.state,
+            else_=TI.end_date,
+        ).label("since"),
+    )
+    return query.join(DagRun, OF_ITS_RUN).where(_GIVEN_RUNS)
+
+
+@cache
+def _row_reports() -> Any:
+    return compat.xcom_values(XCOM_KEY).join(DagRun, OF_ITS_RUN).where(_GIVEN_RUNS, TI.state == "success")
+
+
+def reported_rows(session: Session, run_ids: list[int]) -> dict[RunKey, Counts]:
+    """What succeeded tasks passed to `report_rows`, added up over a mapped task's instances."""
+    found: dict[RunKey, Counts] = defaultdict(Counts)
+    for dag_id, run_id, task_id, value in session.execute(_row_reports(), {"runs": run_ids}):
+        counts = found[dag_id, run_id]
+        for side, totals in (("in", counts.rows_in), ("out", counts.rows_out)):
+            try:
+                totals[task_id] = totals.get(task_id, 0.0) + read_number(value[side])
+            except (InputError, KeyError, TypeError):
+                continue  # not given, or a custom XCom backend keeps it elsewhere
+    return found
+
+
+def finished_runs_on(session: Session, dates: Iterable[tuple[str, datetime]]) -> set[tuple[str, datetime]]:
+    """Which of these (DAG, logical date) pairs have a finished run."""
+    query: Any = select(DagRun.dag_id, DagRun.logical_date).where(DagRun.state.in_(FINISHED_RUN_STATES))
+    pair = tuple_(DagRun.dag_id, DagRun.logical_date)
+    return {(row[0], row[1]) for part in chunks(list(dates)) for row in session.execute(query.where(pair.in_(part)))}
+
+
+def asset_consumers(session: Session) -> dict[str, dict[str, list[str]]]:
+    """For each DAG, the unpaused DAGs that its assets trigger, and which of its tasks produce them."""
+    outlet, consumer = TaskOutletAssetReference, DagScheduleAssetReference
+    query = (
+        select(outlet.dag_id, consumer.dag_id, outlet.task_id)
+        .join(consumer, consumer.asset_id == outlet.asset_id)
+        .join(DagModel, DagModel.dag_id == consumer.dag_id)
+        .where(compat.gets_new_runs(), ~DagModel.is_stale)
+        .distinct()
+    )
+    found: dict[str, dict[str, list[str]]] = {}
+    for producer, triggered, task_id in session.execute(query):
+        found.setdefault(producer, {}).setdefault(triggered, []).append(task_id)
+    return found
+
+
+def active_dags(session: Session) -> list[str]:
+    return list(session.scalars(select(DagRun.dag_id).where(DagRun.state.in_(("queued", "running"))).distinct()))
+
+
+def max_active_runs(session: Session) -> dict[str, int | None]:
+    return dict(session.execute(select(DagModel.dag_id, DagModel.max_active_runs)).all())

@@ -1,0 +1,128 @@
+"""Whatever a user types, our readers give a value or an InputError."""
+
+import csv
+import io
+import json
+from contextlib import suppress
+from datetime import time
+from pathlib import Path
+from unittest.mock import patch
+
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from airflow_etlsched.core.errors import InputError
+from airflow_etlsched.core.objectives import read_weights
+from airflow_etlsched.core.parsing import MAX_NUMBER
+from airflow_etlsched.core.policies import POLICIES
+from airflow_etlsched.estimates.hints import READERS
+from airflow_etlsched.etl import CsvFile
+from airflow_etlsched.etl.csv.reader import CsvReader
+from airflow_etlsched.simulation.files import RunSpec, TaskSpec
+from airflow_etlsched.simulation.replay import play
+from airflow_etlsched.simulation.scenario import load_scenario
+
+EXAMPLE = (Path(__file__).parents[2] / "examples" / "midnight.yaml").read_text()
+PIECES = [*"0159 .,:;=-+eE\t\n٣²", "h", "m", "s", "d", "w", "y", "mo", "ms", "pm", "inf", "nan", "9" * 20, "memory"]
+texts = st.lists(st.sampled_from(PIECES), max_size=8).map("".join) | st.text(max_size=10)
+scalars = st.none() | st.booleans() | st.integers() | st.floats() | texts | st.sampled_from(["load", "join", "query"])
+values = st.recursive(
+    scalars,
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(scalars.map(str), inner, max_size=2),
+    max_leaves=4,
+)
+
+
+@pytest.mark.parametrize("hint", READERS)
+@settings(max_examples=400)
+@given(value=values)
+def test_a_hint_is_in_range_or_refused(hint, value):
+    with suppress(InputError):
+        found = READERS[hint](value)
+        assert all(
+            isinstance(each, time) or 0 <= each <= MAX_NUMBER
+            for each in (found.values() if isinstance(found, dict) else [found])
+        )
+
+
+@settings(max_examples=400)
+@given(text=texts)
+def test_weights_add_up_or_are_refused(text):
+    with suppress(InputError):
+        assert sum(read_weights(f"lateness={text}").values()) == pytest.approx(1)
+
+
+def plays_or_is_refused(path, policy):
+    with suppress(InputError):
+        scenario = load_scenario(path)
+        assert play(scenario, POLICIES[policy]).outcome.ends.keys() == scenario.arrivals.keys()
+
+
+@settings(max_examples=500)
+@given(data=st.data(), policy=st.sampled_from(list(POLICIES)), value=values)
+def test_a_scenario_with_any_value_anywhere(tmp_path_factory, data, policy, value):
+    document = yaml.safe_load(EXAMPLE) | {"overhead": {}, "objectives": [{"memory": 1}]}
+    places = [(document, key) for key in (*document, "parallelism", "learn")]
+    places += [(document["overhead"], key) for key in ("launch", "handover", "estimate")]
+    places += [(document["objectives"][0], key) for key in ("at", "memory")]
+    places += [(document["pools"][0], "slots"), (document["dags"][0], "max_active_tasks")]
+    places += [(document["dags"][0]["tasks"][n], key) for key in TaskSpec.__struct_fields__ for n in (0, 5)]
+    places += [(document["runs"][0], key) for key in RunSpec.__struct_fields__]
+    holder, key = places[data.draw(st.integers(0, len(places) - 1))]
+    holder[key] = value
+    path = tmp_path_factory.getbasetemp() / "fuzz.json"
+    path.write_text(json.dumps(document))
+    plays_or_is_refused(path, policy)
+
+
+@settings(max_examples=400)
+@given(
+    at=st.integers(0, len(EXAMPLE)),
+    cut=st.integers(0, 9),
+    text=texts
+    | st.sampled_from(["&a ", "*a", "<<: ", "!!int ", "!!binary ", "!!timestamp ", "!!bool ", "? ", "[", "{", "---\n"]),
+)
+def test_yaml_with_a_slip_anywhere(tmp_path_factory, at, cut, text):
+    path = tmp_path_factory.getbasetemp() / "fuzz.yaml"
+    path.write_text(EXAMPLE[:at] + text + EXAMPLE[at + cut :], encoding="utf-8")
+    plays_or_is_refused(path, "default")
+
+
+CSV_PIECES = [*'ab1,,,;""" \t\n\n\r\0é\ufeff', "\r\n", '","', '"\n', ',"', "sep=;\n"]
+csv_texts = st.lists(st.sampled_from(CSV_PIECES), max_size=25).map("".join)
+
+
+@settings(max_examples=500)
+@given(text=csv_texts, junk=st.sampled_from([b"", b"", b"\xe9", b"\xff\xfe", b"\x1f\x8b\x08"]), typed=st.booleans())
+def test_any_bytes_are_rows_or_are_refused(tmp_path_factory, text, junk, typed):
+    path = tmp_path_factory.getbasetemp() / "fuzz.csv"
+    path.write_bytes(junk + text.encode())
+    with suppress(InputError):
+        rows = list(CsvFile(path, types={"a": int} if typed else None))
+        assert all(row.keys() == rows[0].keys() for row in rows)
+
+
+@settings(max_examples=1000)
+@given(body=csv_texts, size=st.integers(1, 30))
+def test_csv_rows_are_the_same_however_they_are_cut_and_split(tmp_path_factory, body, size):
+    path = tmp_path_factory.getbasetemp() / "fuzz.csv"
+    path.write_bytes(f"x,y\n{body}".encode())
+
+    def read(size):
+        try:
+            blocks = CsvReader(str(path), "f", recognise=lambda names: names == ["x", "y"]).blocks(size, False)
+            return [row for columns in blocks for row in zip(*(each.to_pylist() for each in columns), strict=True)]
+        except InputError as problem:
+            return str(problem)
+
+    with patch("airflow_etlsched.etl.csv.reader._ArrowSplitter.split", return_value=None):
+        slowly = read(1000)
+    assert read(size) == slowly
+    if isinstance(slowly, list):
+        with suppress(csv.Error):  # it refuses a space after a closing quote
+            expected = [
+                row[:2] for row in csv.reader(io.StringIO(body, newline=""), strict=True) if "".join(row).strip()
+            ]
+            assert [[cell or "" for cell in row] for row in slowly] == expected
