@@ -16,12 +16,12 @@ from demo.sandbox import OURS, Sandbox, seconds
 WATCH = """import time, msgspec
 from airflow_etlsched.cli.connect import airflow_session
 from airflow_etlsched.plugin.explain.observer import Observer
-from airflow_etlsched.plugin.store import notices
+from airflow_etlsched.plugin.store import heartbeat
 from airflow_etlsched.plugin.sync import queries
 while True:
     with airflow_session() as session:
-        if queries.run_fingerprints(session) and notices.policy_in_force(session):
-            runs = Observer(session).look(session).runs
+        if queries.run_fingerprints(session) and heartbeat.policy_in_force(session):
+            runs = Observer(session).snapshot(session).runs
             break
     time.sleep(0.2)
 print(msgspec.json.encode(runs).decode())"""

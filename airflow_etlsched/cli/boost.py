@@ -16,7 +16,7 @@ def main(args: Namespace) -> None:
     with airflow_session(commit=True) as session:
         from airflow.utils.platform import getuser
 
-        from ..plugin.store.notices import boost
+        from ..plugin.store.boosts import boost
 
         boosts = boost(session, args.dag, args.run, seconds, getuser())
     if args.json:

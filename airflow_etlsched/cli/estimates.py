@@ -18,12 +18,12 @@ Z_80 = 1.2816
 def main(args: Namespace) -> None:
     found: list[dict[str, Any]] = []
     with airflow_session() as session:
-        from ..plugin.explain.read_context import Knowledge
+        from ..plugin.explain.read_context import ReadContext
 
-        knowledge = Knowledge(session)
-        for blueprint in knowledge.blueprints(args.dag):
-            dag = knowledge.estimator.dag(blueprint)
-            for task_id, by_pool in knowledge.estimator.estimates(blueprint).items():
+        context = ReadContext(session)
+        for blueprint in context.blueprints(args.dag):
+            dag = context.estimator.dag(blueprint)
+            for task_id, by_pool in context.estimator.estimates(blueprint).items():
                 task = dag.by_id[task_id]
                 counts = {"instances": task.instances, "rows_in": task.rows_in, "rows_out": task.rows_out}
                 for pool, estimate in by_pool.items():

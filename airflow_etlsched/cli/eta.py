@@ -16,17 +16,17 @@ AT_RISK = 0.1
 def main(args: Namespace) -> None:
     with airflow_session() as session:
         from ..plugin.explain.observer import Observer
-        from ..plugin.explain.read_context import Knowledge
+        from ..plugin.explain.read_context import ReadContext
 
         if args.dag:
-            Knowledge(session).blueprints(args.dag, learn=False)  # refuses a misspelt name
-        picture = Observer(session).look(session)
-    runs = [run for run in picture.runs if args.dag in (None, run.dag_id)]
+            ReadContext(session).blueprints(args.dag, learn=False)  # refuses a misspelt name
+        snapshot = Observer(session).snapshot(session)
+    runs = [run for run in snapshot.runs if args.dag in (None, run.dag_id)]
     if args.json:
-        print_json({"now": picture.now, "runs": runs})
+        print_json({"now": snapshot.now, "runs": runs})
     elif runs:
         header = ["DAG", "run", "state", "finishes", "80% range", "deadline"]
-        print_table(header, (_row(run, picture.now) for run in runs), left=range(6))
+        print_table(header, (_row(run, snapshot.now) for run in runs), left=range(6))
     else:
         print("No run is active.")
 

@@ -25,11 +25,11 @@ def main(args: Namespace) -> None:
         pools = scenario.pools
     else:
         with airflow_session() as session:
-            from ..plugin.explain.read_context import Knowledge
+            from ..plugin.explain.read_context import ReadContext
 
-            knowledge = Knowledge(session)
-            dags = [knowledge.estimator.dag(blueprint) for blueprint in knowledge.blueprints(args.source)]
-            pools = knowledge.pool_sizes()
+            context = ReadContext(session)
+            dags = [context.estimator.dag(blueprint) for blueprint in context.blueprints(args.source)]
+            pools = context.pool_sizes()
     analyses = [describe(dag, pools) for dag in dags]
     if args.json:
         print_json(analyses)

@@ -17,14 +17,15 @@ def main(args: Namespace) -> None:
     with airflow_session(commit=True) as session:
         from airflow.utils.platform import getuser
 
-        from ..plugin.store import notices
+        from ..plugin.store.heartbeat import presence
+        from ..plugin.store.objectives import read_objectives, set_objectives
 
-        scheduler = notices.presence(session)
+        scheduler = presence(session)
         if scheduler is None or scheduler.objectives is None:
             raise InputError("no scheduler is running etlsched's adaptive policy")
         if wanted or args.reset:
-            notices.set_objectives(session, wanted, getuser())
-        changed = notices.objectives(session)
+            set_objectives(session, wanted, getuser())
+        changed = read_objectives(session)
     weights = changed or scheduler.objectives
     if args.json:
         print_json({"objectives": weights, "configured": scheduler.objectives, "policy": scheduler.policy})

@@ -14,11 +14,11 @@ def main(args: Namespace) -> None:
     with airflow_session() as session:
         from ..plugin.explain.observer import Observer
 
-        picture = Observer(session).look(session, ranges=False)
+        snapshot = Observer(session).snapshot(session, ranges=False)
     if args.json:
-        print_json(picture.queue)
+        print_json(snapshot.queue)
         return
-    shown = picture.queue[: max(args.limit, 0)]
+    shown = snapshot.queue[: max(args.limit, 0)]
     rows = (
         [
             each.position,
@@ -27,7 +27,7 @@ def main(args: Namespace) -> None:
             duration(each.rank),
             duration(each.run_remaining),
             each.pool,
-            moment(each.expected_start, picture.now),
+            moment(each.expected_start, snapshot.now),
             each.reason,
         ]
         for each in shown
@@ -36,5 +36,5 @@ def main(args: Namespace) -> None:
         print_table(
             ["#", "task", "run", "rank", "run has left", "pool", "starts", "reason"], rows, left=(1, 2, 5, 6, 7)
         )
-    order = f"the {picture.policy} policy" if picture.policy else "stock Airflow's order"
-    print(f"{len(picture.queue):,} task(s) waiting, under {order}.")
+    order = f"the {snapshot.policy} policy" if snapshot.policy else "stock Airflow's order"
+    print(f"{len(snapshot.queue):,} task(s) waiting, under {order}.")

@@ -14,8 +14,8 @@ def main(args: Namespace) -> None:
         from ..plugin.explain.observer import Observer
         from ..plugin.explain.why import why
 
-        picture = Observer(session).look(session, ranges=False)
-        answers = why(session, picture, args.dag, args.task, args.run, may_read=lambda _: True)
+        snapshot = Observer(session).snapshot(session, ranges=False)
+        answers = why(session, snapshot, args.dag, args.task, args.run, may_read=lambda _: True)
     if args.json:
         print_json(answers)
     else:

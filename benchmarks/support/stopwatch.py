@@ -14,7 +14,7 @@ from airflow.jobs import scheduler_job_runner
 from sqlalchemy import Engine, event
 
 from airflow_etlsched import LocalExecutor  # noqa: F401
-from airflow_etlsched.plugin.scheduler.controller import Control
+from airflow_etlsched.plugin.scheduler.controller import Controller
 
 loop_numbers = itertools.count(1)
 loop = {"started": 0.0, "ours": 0.0, "statements": 0, "our_statements": 0}
@@ -57,5 +57,5 @@ def end(**options):
         log.write(json.dumps(loop | measured) + "\n")
 
 
-Control.before_admission, Control.after_loop = ours(Control.before_admission), ours(Control.after_loop)
+Controller.before_admission, Controller.after_loop = ours(Controller.before_admission), ours(Controller.after_loop)
 scheduler_job_runner.SchedulerJobRunner._do_scheduling, scheduler_job_runner.perform_heartbeat = begin, end

@@ -19,14 +19,14 @@ ORDERS = {
     "chain quick bulky": ("sjf",),
 }
 METRICS = ("planning_time", "held_tasks", "reservations", "gap_fills", "moves", "estimate_error")
-READ_NOTICES = """
+READ_STORE = """
 import time
 from airflow.utils.session import create_session
-from airflow_etlsched.plugin.store import notices
+from airflow_etlsched.plugin.store import boosts, heartbeat, objectives
 
 time.time = lambda: 1800000000.0
 with create_session() as session:
-    print(notices.boosts(session, 0), notices.policy_in_force(session), notices.objectives(session))
+    print(boosts.read_boosts(session, 0), heartbeat.policy_in_force(session), objectives.read_objectives(session))
 """
 DUE = """
 from airflow.sdk import DAG, chain
@@ -106,13 +106,13 @@ def test_metrics_reach_statsd(airflow):
         assert "etlsched.held_tasks:2|g" in received
 
 
-def test_notices_of_format_1_still_open(airflow):
+def test_boosts_presence_and_objectives_of_format_1_still_open(airflow):
     airflow.stop("scheduler")
-    for kind, value in json.loads((HERE.parent / "samples" / "notices-1.json").read_text()).items():
+    for kind, value in json.loads((HERE.parent / "samples" / "store-1.json").read_text()).items():
         airflow.sql("DELETE FROM etlsched_store WHERE kind = :kind", kind=kind)
         packed = zlib.compress(json.dumps(value).encode())
         airflow.sql("INSERT INTO etlsched_store VALUES (:kind, 'scheduler', :packed)", kind=kind, packed=packed)
-    assert airflow.run(sys.executable, "-c", READ_NOTICES).stdout.splitlines()[-1] == (
+    assert airflow.run(sys.executable, "-c", READ_STORE).stdout.splitlines()[-1] == (
         "{('load', 'nightly'): 1800000000.0} default {'turnaround': 0.75, 'memory': 0.25}"
     )
 

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 from airflow.executors.base_executor import BaseExecutor
 
 if TYPE_CHECKING:
-    from ..scheduler.controller import Control
+    from ..scheduler.controller import Controller
 
 log = logging.getLogger(__name__)
 
 
 class Planning(BaseExecutor):
     @cached_property
-    def _control(self) -> Control | None:
+    def _controller(self) -> Controller | None:
         # Imported here: workers and the API server load executor classes too, and never plan.
         try:
             from ..compat import unsupported
@@ -24,36 +24,36 @@ class Planning(BaseExecutor):
             if problem := unsupported():
                 log.error("etlsched: %s; stock ordering applies", problem)
                 return None
-            from ..scheduler.controller import shared_control
+            from ..scheduler.controller import shared_controller
 
-            return shared_control()
+            return shared_controller()
         except Exception:
             log.exception("etlsched: could not start; stock ordering applies")
             return None
 
     def start(self) -> None:
         super().start()  # type: ignore[no-untyped-call]
-        if self._control:
-            self._control.warm_up()
+        if self._controller:
+            self._controller.warm_up()
 
     @property
     def slots_available(self) -> int:
-        if self._control:
+        if self._controller:
             from ..scheduler.gate import executors_at_planning_point
 
             try:
                 if executors := executors_at_planning_point():
-                    self._control.before_admission(executors)
+                    self._controller.before_admission(executors)
             except Exception:
                 log.exception("etlsched: stock ordering for this loop")
         return int(super().slots_available)
 
     def queue_workload(self, workload: Any, session: Any) -> None:
         super().queue_workload(workload, session)
-        if self._control and (task_instance := getattr(workload, "ti", None)):
-            self._control.on_queued(task_instance.id)
+        if self._controller and (task_instance := getattr(workload, "ti", None)):
+            self._controller.on_queued(task_instance.id)
 
     def heartbeat(self) -> None:
         super().heartbeat()
-        if self._control:
-            self._control.after_loop(self)
+        if self._controller:
+            self._controller.after_loop(self)

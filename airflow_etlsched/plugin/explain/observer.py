@@ -7,8 +7,9 @@ import time
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime, timedelta
 
+import msgspec
 from airflow.configuration import conf
-from airflow.jobs.job import Job as AirflowJob
+from airflow.jobs.job import Job
 from airflow.models.dagrun import DagRun
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
@@ -20,16 +21,16 @@ from ...core.plan import Plan
 from ...core.policies import POLICIES
 from ...simulation.forecast import Forecast, Present, forecast
 from .. import compat
-from ..history import executions as history
+from ..history.executions import by_task, finished_runs, read_executions
 from ..history.overheads import Overheads
 from ..scheduler.planner import MIN_GRACE
-from ..store import notices
+from ..store.heartbeat import policy_in_force
 from ..sync import queries
-from ..sync.run_view import LAUNCH_SECONDS
-from ..sync.state_sync import Mirror
+from ..sync.estimated_dags import LAUNCH_SECONDS
+from ..sync.state_sync import StateSync
 from . import upcoming
-from .rank_reason import Standing, standing
-from .read_context import Knowledge
+from .rank_reason import RankReason, rank_reason
+from .read_context import ReadContext
 
 SET_UP_SECONDS = 0.3  # inside a task, around its own code; history includes it and hints do not
 RECENT_RUNS = 20
@@ -39,8 +40,7 @@ MIN_SAMPLES, MAX_SAMPLES = 9, 49
 RELEARN_SECONDS = 10.0
 
 
-@dataclass(slots=True)
-class Waiting:
+class Waiting(msgspec.Struct):
     position: int
     dag_id: str
     run_id: str
@@ -52,7 +52,7 @@ class Waiting:
     run_remaining: float  # if the run never waited
     since: float
     expected_start: float | None
-    standing: Standing
+    rank_reason: RankReason = msgspec.field(name="standing")  # its name in the released JSON
     priority: int
     cause: str
     reason: str
@@ -87,7 +87,7 @@ class Bar:
 
 
 @dataclass(slots=True)
-class Picture:
+class Snapshot:
     now: float
     policy: str | None  # None under stock ordering
     schedulers: int
@@ -99,81 +99,81 @@ class Picture:
 
 def live_schedulers(session: Session) -> int:
     threshold = timedelta(seconds=conf.getint("scheduler", "scheduler_health_check_threshold"))
-    alive = (AirflowJob.state == "running", AirflowJob.latest_heartbeat > datetime.now(UTC) - threshold)
-    return session.scalar(select(func.count()).where(AirflowJob.job_type == "SchedulerJob", *alive)) or 0
+    alive = (Job.state == "running", Job.latest_heartbeat > datetime.now(UTC) - threshold)
+    return session.scalar(select(func.count()).where(Job.job_type == "SchedulerJob", *alive)) or 0
 
 
 class Observer:
     """It only reads. Kept between looks, it reads only what has changed."""
 
     def __init__(self, session: Session) -> None:
-        self._knowledge = Knowledge(session)
-        self._mirror: Mirror | None = None
+        self._context = ReadContext(session)
+        self._sync: StateSync | None = None
         self._learned: dict[str, float] = {}
         self._measured = (-math.inf, 0.0)
 
-    def look(self, session: Session, ranges: bool = True) -> Picture:
-        in_force, schedulers = notices.policy_in_force(session), live_schedulers(session)
-        mirror = self._sync(session, in_force if in_force in POLICIES else "airflow")
-        state, policy = mirror.state, mirror.settings.policy
+    def snapshot(self, session: Session, ranges: bool = True) -> Snapshot:
+        in_force, schedulers = policy_in_force(session), live_schedulers(session)
+        sync = self._update(session, in_force if in_force in POLICIES else "airflow")
+        state, policy = sync.state, sync.settings.policy
         state.resize(state.capacity, compat.parallelism() * max(schedulers, 1))
         state.free_workers = state.parallelism - sum(run.running for run in state.runs.values())
         plan = decide(state, policy, thorough=policy.reservations < math.inf)
 
-        runs = [view.run for view in mirror.views.values() if not view.header.paused]
-        runs += [run for run in upcoming.queued_runs(session, mirror) if run.key not in state.runs]
+        runs = [view.run for view in sync.views.values() if not view.header.paused]
+        runs += [run for run in upcoming.queued_runs(session, sync) if run.key not in state.runs]
         present = Present(
-            state, runs, upcoming.due_runs(session, mirror), queries.max_active_runs(session), self._handover(session)
+            state, runs, upcoming.due_runs(session, sync), queries.max_active_runs(session), self._handover(session)
         )
         size = sum(len(run.jobs) for run in runs) or 1
         future = forecast(present, policy, min(max(SAMPLE_BUDGET // size, MIN_SAMPLES), MAX_SAMPLES) * ranges)
-        return Picture(
+        return Snapshot(
             state.now,
             in_force,
             schedulers,
             state.capacity,
-            _queue(mirror, plan, future),
-            _runs(mirror, runs, future),
+            _queue(sync, plan, future),
+            _runs(sync, runs, future),
             _bars(plan, future),
         )
 
     def _handover(self, session: Session) -> float:
         """What Airflow adds to each task here, beyond the launch that estimates already include."""
         if time.time() > self._measured[0] + REMEASURE_SECONDS:
-            recent = session.execute(history.finished_runs().order_by(DagRun.id.desc()).limit(RECENT_RUNS)).all()
-            executions, overheads = history.executions(session, [run.id for run in recent]), Overheads()
+            recent = session.execute(finished_runs().order_by(DagRun.id.desc()).limit(RECENT_RUNS)).all()
+            executions, overheads = read_executions(session, [run.id for run in recent]), Overheads()
             for run in recent:
-                if blueprint := self._knowledge.catalog.latest(session, run.dag_id):
-                    overheads.add(blueprint, history.by_task(blueprint, executions.get(run.id, ())))
+                if blueprint := self._context.dag_cache.latest(session, run.dag_id):
+                    overheads.add(blueprint, by_task(blueprint, executions.get(run.id, ())))
             total = sum(overheads.typical())
             # History shows when a successor was scheduled, but a worker is seen to be free up to a loop later.
             loop = conf.getfloat("scheduler", "scheduler_idle_sleep_time")
             self._measured = (time.time(), max(total - LAUNCH_SECONDS, loop) if total else loop + SET_UP_SECONDS)
         return self._measured[1]
 
-    def _sync(self, session: Session, policy: str) -> Mirror:
-        knowledge, now = self._knowledge, time.time()
-        if self._mirror is None or self._mirror.settings.policy.name != policy:
-            chosen = replace(POLICIES[policy], max_wait=knowledge.settings.policy.max_wait)
-            settings = replace(knowledge.settings, policy=chosen, pools=frozenset())
-            self._mirror = Mirror(settings, knowledge.estimator, knowledge.catalog)
+    def _update(self, session: Session, policy: str) -> StateSync:
+        context, now = self._context, time.time()
+        if self._sync is None or self._sync.settings.policy.name != policy:
+            chosen = replace(POLICIES[policy], max_wait=context.settings.policy.max_wait)
+            settings = replace(context.settings, policy=chosen, pools=frozenset())
+            self._sync = StateSync(settings, context.estimator, context.dag_cache)
         stale = [name for name in queries.active_dags(session) if now - self._learned.get(name, 0.0) > RELEARN_SECONDS]
-        memories = knowledge.estimator.memory.dags
+        memories = context.estimator.memory.dags
         before = {name: memories[name].learned_until for name in stale if name in memories}
         if stale:
-            knowledge.learner.catch_up(session, stale)
+            context.learner.catch_up(session, stale)
         self._learned |= dict.fromkeys(stale, now)
-        self._mirror.invalidate({n for n in stale if n in memories and memories[n].learned_until != before.get(n)})
-        self._mirror.sync(session, time.time(), MIN_GRACE)
-        return self._mirror
+        self._sync.invalidate({n for n in stale if n in memories and memories[n].learned_until != before.get(n)})
+        self._sync.update(session, time.time(), MIN_GRACE)
+        return self._sync
 
 
-def _queue(mirror: Mirror, plan: Plan, future: Forecast) -> list[Waiting]:
-    now = mirror.state.now
+def _queue(sync: StateSync, plan: Plan, future: Forecast) -> list[Waiting]:
+    now = sync.state.now
     waiting: list[Waiting] = []
     remaining: dict[Run, float] = {}
-    for job, entry in mirror.state.queue_for(plan.policy).in_order().items():
-        row, placed = mirror.views[job.run.key].rows.get(job), future.placed.get(job)
+    for job, entry in sync.state.queue_for(plan.policy).in_order().items():
+        row, placed = sync.views[job.run.key].rows.get(job), future.placed.get(job)
         if row is None:
             continue
         if job.run not in remaining:
@@ -191,7 +191,7 @@ def _queue(mirror: Mirror, plan: Plan, future: Forecast) -> list[Waiting]:
                 remaining[job.run],
                 job.since,
                 placed.start if placed else None,
-                *standing(entry),
+                *rank_reason(entry),
                 reason.cause.value if reason else "starting",
                 reason.detail if reason else "nothing holds it back, so it starts in the scheduler's next loop",
                 (*reason.behind.run.key, reason.behind.task.task_id) if reason and reason.behind else None,
@@ -205,18 +205,18 @@ def _remaining(run: Run, now: float) -> float:
     return max(job.task.tail + (job.seconds_left(now) if job.status == RUNNING else job.seconds) for job in own)
 
 
-def _runs(mirror: Mirror, runs: list[Run], future: Forecast) -> list[RunOutlook]:
+def _runs(sync: StateSync, runs: list[Run], future: Forecast) -> list[RunOutlook]:
     found = [
         RunOutlook(
             *run.key,
-            "running" if run.key in mirror.views else "queued",
+            "running" if run.key in sync.views else "queued",
             run.arrival,
-            mirror.boosts.get(run.key),
+            sync.boosts.get(run.key),
             **asdict(future.runs[run.key]),
         )
         for run in runs
     ]
-    found += [RunOutlook(*key, "paused", v.run.arrival, None) for key, v in mirror.views.items() if v.header.paused]
+    found += [RunOutlook(*key, "paused", v.run.arrival, None) for key, v in sync.views.items() if v.header.paused]
     return sorted(found, key=lambda run: (run.finish or math.inf, run.dag_id, run.run_id))
 
 

@@ -10,7 +10,7 @@ from ...core.model.dag import DEFAULT_PRIORITY
 from ...core.queue.ordering import Entry
 
 
-class Standing(StrEnum):
+class RankReason(StrEnum):
     POLICY = "the policy's order"
     BOOSTED = "a boost"
     WEIGHT = "its priority_weight"
@@ -22,18 +22,18 @@ class Standing(StrEnum):
     LAST_TO_END = "its run being the last to end"
 
 
-def standing(entry: Entry) -> tuple[Standing, int]:
+def rank_reason(entry: Entry) -> tuple[RankReason, int]:
     """With the priority_weight that the task has or inherits."""
     minus_priority, tier, *_, lane = entry
     if not isinstance(lane, Goal):
-        return Standing.POLICY, DEFAULT_PRIORITY
+        return RankReason.POLICY, DEFAULT_PRIORITY
     if -minus_priority > BOOST / 2:
-        return Standing.BOOSTED, DEFAULT_PRIORITY
+        return RankReason.BOOSTED, DEFAULT_PRIORITY
     if -minus_priority != DEFAULT_PRIORITY:
-        return Standing.WEIGHT, int(-minus_priority)
+        return RankReason.WEIGHT, int(-minus_priority)
     tiers = {
-        AT_RISK: Standing.DEADLINE if lane.deadline < math.inf else Standing.TIMEOUT,
-        BACKFILL: Standing.BACKFILLING,
-        **dict.fromkeys((ELDEST, STARVED, STARVED_BACKFILL), Standing.LONG_WAIT),
+        AT_RISK: RankReason.DEADLINE if lane.deadline < math.inf else RankReason.TIMEOUT,
+        BACKFILL: RankReason.BACKFILLING,
+        **dict.fromkeys((ELDEST, STARVED, STARVED_BACKFILL), RankReason.LONG_WAIT),
     }
-    return tiers.get(int(tier)) or (Standing.WORK_LEFT if lane.slack else Standing.LAST_TO_END), DEFAULT_PRIORITY
+    return tiers.get(int(tier)) or (RankReason.WORK_LEFT if lane.slack else RankReason.LAST_TO_END), DEFAULT_PRIORITY

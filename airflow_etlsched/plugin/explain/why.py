@@ -16,10 +16,10 @@ from sqlalchemy.orm import Session
 from ...core.errors import InputError
 from ...core.explain import Cause
 from ...report.wording import duration, moment
-from ..sync.dag_cache import Catalog
+from ..sync.dag_cache import DagCache
 from ..sync.queries import FINISHED_STATES
-from .observer import Picture, Waiting
-from .rank_reason import Standing
+from .observer import Snapshot, Waiting
+from .rank_reason import RankReason
 
 NAMED = 3  # holders or upstream tasks
 MAX_RUNS = 5
@@ -47,7 +47,7 @@ class Answer:
 
 
 def why(
-    session: Session, picture: Picture, dag_id: str, task_id: str | None, run_id: str | None, may_read: MayRead
+    session: Session, snapshot: Snapshot, dag_id: str, task_id: str | None, run_id: str | None, may_read: MayRead
 ) -> list[Answer]:
     """One answer for each active run, oldest first."""
     model = session.execute(
@@ -72,16 +72,16 @@ def why(
             raise InputError(f"run {run.run_id!r} of DAG {dag_id!r} has no task {task_id!r}")
         answer = Answer(dag_id, run.run_id, task_id, "", [])
         waiting = (
-            w for w in picture.queue if (w.dag_id, w.run_id) == (dag_id, run.run_id) and task_id in (None, w.task_id)
+            w for w in snapshot.queue if (w.dag_id, w.run_id) == (dag_id, run.run_id) and task_id in (None, w.task_id)
         )
-        if held := _run_is_held(run, model, picture.now):
+        if held := _run_is_held(run, model, snapshot.now):
             answer.cause, answer.sentences = held[0], [f"Run {run.run_id} of {dag_id} {held[1]}."]
         elif first := next(waiting, None):
             answer.task_id, answer.cause, answer.expected_start = first.task_id, first.cause, first.expected_start
-            answer.sentences = _in_the_queue(picture, first, may_read)
+            answer.sentences = _in_the_queue(snapshot, first, may_read)
         else:
-            _not_in_the_queue(session, picture, answer, tasks)
-        if not picture.schedulers:
+            _not_in_the_queue(session, snapshot, answer, tasks)
+        if not snapshot.schedulers:
             answer.sentences.append("No scheduler is alive, so nothing will start until one is.")
         answers.append(answer)
     return answers
@@ -104,11 +104,11 @@ def _run_is_held(run: Any, model: Any, now: float) -> tuple[str, str] | None:
     return None
 
 
-def _in_the_queue(picture: Picture, task: Waiting, may_read: MayRead) -> list[str]:
+def _in_the_queue(snapshot: Snapshot, task: Waiting, may_read: MayRead) -> list[str]:
     def name(dag_id: str, task_id: str) -> str:
         return f"{dag_id}.{task_id}" if may_read(dag_id) else "a task of another DAG"
 
-    now = picture.now
+    now = snapshot.now
     said = [
         f"{task.dag_id}.{task.task_id} in run {task.run_id} has waited {duration(now - task.since)}: {task.reason}."
     ]
@@ -118,7 +118,7 @@ def _in_the_queue(picture: Picture, task: Waiting, may_read: MayRead) -> list[st
         )
     if task.cause in (Cause.NO_POOL.value, "starting"):
         return said
-    running = [bar for bar in picture.bars if bar.kind == "running"]
+    running = [bar for bar in snapshot.bars if bar.kind == "running"]
     if task.cause == Cause.RUN_LIMIT.value:
         running = [bar for bar in running if (bar.dag_id, bar.run_id) == (task.dag_id, task.run_id)]
     elif task.cause == Cause.TASK_LIMIT.value:
@@ -135,31 +135,33 @@ def _in_the_queue(picture: Picture, task: Waiting, may_read: MayRead) -> list[st
             f"The slots are held by {shown}{more}; the first should free {moment(min(b.end for b in running), now)}."
         )
     ahead = [
-        w for w in picture.queue[: task.position - 1] if w.pool == task.pool or task.cause == Cause.PARALLELISM.value
+        w for w in snapshot.queue[: task.position - 1] if w.pool == task.pool or task.cause == Cause.PARALLELISM.value
     ]
     if ahead:
         grounds = Counter(_ground(other, task) for other in ahead)
         said.append(f"Tasks ahead of it: {', '.join(f'{n} {why}' for why, n in grounds.most_common(NAMED))}.")
     if task.expected_start is not None:
         said.append(f"It should start {moment(task.expected_start, now)}, in pool {task.pool}.")
-    if picture.policy is None:
+    if snapshot.policy is None:
         said.append("etlsched is not ordering tasks here, so this is stock Airflow's order.")
     return said
 
 
 def _ground(other: Waiting, task: Waiting) -> str:
-    if other.standing is not Standing.BOOSTED and other.priority > task.priority:
+    if other.rank_reason is not RankReason.BOOSTED and other.priority > task.priority:
         return "with a higher priority_weight"
-    if task.standing is Standing.BACKFILLING and other.standing is not Standing.BACKFILLING:
+    if task.rank_reason is RankReason.BACKFILLING and other.rank_reason is not RankReason.BACKFILLING:
         return "in live runs, which go before backfills"
     if (other.dag_id, other.run_id) == (task.dag_id, task.run_id):
         return "earlier in its own run"
-    if other.standing in (Standing.WEIGHT, Standing.BACKFILLING, Standing.WORK_LEFT):
+    if other.rank_reason in (RankReason.WEIGHT, RankReason.BACKFILLING, RankReason.WORK_LEFT):
         return "in runs with less work left"
-    return f"because of {other.standing}"
+    return f"because of {other.rank_reason}"
 
 
-def _not_in_the_queue(session: Session, picture: Picture, answer: Answer, tasks: list[tuple[str, str | None]]) -> None:
+def _not_in_the_queue(
+    session: Session, snapshot: Snapshot, answer: Answer, tasks: list[tuple[str, str | None]]
+) -> None:
     own = [(name, state) for name, state in tasks if answer.task_id in (None, name)]
     unfinished = [(name, state) for name, state in own if state not in FINISHED_STATES]
     name, state = next(((n, s) for n, s in unfinished if s), None) or next(iter(unfinished or own), ("", None))
@@ -168,7 +170,7 @@ def _not_in_the_queue(session: Session, picture: Picture, answer: Answer, tasks:
     if state is not None:
         answer.sentences = [f"{subject} {NOT_WAITING.get(state, f'is not waiting: it has ended as {state}')}."]
         return
-    blueprint = Catalog().latest(session, answer.dag_id)
+    blueprint = DagCache().latest(session, answer.dag_id)
     upstream = blueprint.by_id[name].task.upstream if blueprint and name in blueprint.by_id else ()
     blockers = list(
         {f"{n} ({s or 'not started'})": None for n, s in tasks if n in upstream and s not in FINISHED_STATES}
@@ -182,7 +184,7 @@ def _not_in_the_queue(session: Session, picture: Picture, answer: Answer, tasks:
             f"Airflow has not scheduled {subject} yet. If that lasts, look at depends_on_past and its trigger rule."
         ]
     key = (answer.dag_id, answer.run_id, name)
-    starts = [bar.start for bar in picture.bars if (bar.dag_id, bar.run_id, bar.task_id.partition("[")[0]) == key]
+    starts = [bar.start for bar in snapshot.bars if (bar.dag_id, bar.run_id, bar.task_id.partition("[")[0]) == key]
     if blockers and starts:
         answer.expected_start = min(starts)
-        answer.sentences.append(f"It should start {moment(answer.expected_start, picture.now)}.")
+        answer.sentences.append(f"It should start {moment(answer.expected_start, snapshot.now)}.")

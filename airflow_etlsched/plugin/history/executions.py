@@ -59,7 +59,7 @@ def finished_runs() -> Any:
     ).where(DagRun.state.in_(FINISHED_RUN_STATES), DagRun.end_date.is_not(None))
 
 
-def executions(session: Session, run_ids: list[int]) -> dict[int, list[Execution]]:
+def read_executions(session: Session, run_ids: list[int]) -> dict[int, list[Execution]]:
     """By run. Airflow's `duration` includes time deferred or rescheduled, so the audit log is read too."""
     instance: Any = select(DagRun.id, TI.task_id, TI.map_index, compat.region()).select_from(TI)
     instance = instance.join(DagRun, OF_ITS_RUN).where(DagRun.id.in_(run_ids))

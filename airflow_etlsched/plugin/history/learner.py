@@ -20,12 +20,12 @@ from ...estimates import series
 from ...estimates.estimator import Estimator
 from ...estimates.memory import FORMAT, DagMemory
 from .. import compat
-from ..store import table as store
+from ..store import table
 from ..sync import queries
-from ..sync.dag_cache import Catalog
+from ..sync.dag_cache import DagCache
 from ..sync.dags import report_once
 from ..sync.run_view import known_rows
-from . import executions as history
+from .executions import finished_runs, observe, read_executions
 
 KIND = "estimates"
 STEP_SECONDS = 0.03  # no new piece of work is begun after this long
@@ -39,9 +39,9 @@ log = logging.getLogger(__name__)
 class Learner:
     """However long the history, only each DAG's last few runs are read: older ones would have no weight."""
 
-    def __init__(self, estimator: Estimator, catalog: Catalog) -> None:
+    def __init__(self, estimator: Estimator, dag_cache: DagCache) -> None:
         self._estimator = estimator
-        self._catalog = catalog
+        self._dag_cache = dag_cache
         self.persists: bool | None = None
         self._from_the_future: set[str] = set()  # DAGs whose stored memory a newer release wrote
         self._to_do: dict[str, list[Any] | None] = {}  # each DAG's unlearned runs, once they have been listed
@@ -82,10 +82,10 @@ class Learner:
 
     def catch_up(self, session: Session, dag_ids: list[str]) -> None:
         """Learn all there is about these DAGs without storing it, for commands that only read."""
-        self.persists = store.exists(session)
+        self.persists = table.exists(session)
         if self.persists and not self._has_read_all:
             self._has_read_all = True
-            for dag_id, stored in store.read(session, KIND).items():
+            for dag_id, stored in table.read(session, KIND).items():
                 if dag_id not in self._estimator.memory.dags and (memory := self._decode(dag_id, stored)):
                     self._estimator.memory.put(dag_id, memory)  # tasks with no history borrow from other DAGs
         for dag_id in dag_ids:
@@ -110,13 +110,13 @@ class Learner:
         """Take over what is stored, if another scheduler is ahead of us, and list the runs after it, newest first."""
         memory = self._estimator.memory
         until = memory.dags[dag_id].learned_until if dag_id in memory.dags else 0.0
-        if self.persists and (stored := store.read(session, KIND, dag_id).get(dag_id)):
+        if self.persists and (stored := table.read(session, KIND, dag_id).get(dag_id)):
             found = self._decode(dag_id, stored)
             if found and found.learned_until > until:
                 memory.put(dag_id, found)
                 until = found.learned_until
         newer = (DagRun.dag_id == dag_id) & (DagRun.end_date > datetime.fromtimestamp(until, UTC))
-        query = history.finished_runs().where(newer).order_by(DagRun.end_date.desc()).limit(series.WINDOW)
+        query = finished_runs().where(newer).order_by(DagRun.end_date.desc()).limit(series.WINDOW)
         return list(session.execute(query))
 
     def _decode(self, dag_id: str, stored: bytes) -> DagMemory | None:
@@ -132,15 +132,17 @@ class Learner:
     def _learn_run(self, session: Session, run: Any) -> None:
         memory = self._estimator.memory.dags.setdefault(run.dag_id, DagMemory())
         since, memory.learned_until = memory.learned_until, run.end_date.timestamp()
-        executions = history.executions(session, [run.id]).get(run.id, [])
+        executions = read_executions(session, [run.id]).get(run.id, [])
         version = max((execution.version for execution in executions if execution.version), default=None)
-        blueprint = (version and self._catalog.version(session, version)) or self._catalog.latest(session, run.dag_id)
+        blueprint = (version and self._dag_cache.version(session, version)) or self._dag_cache.latest(
+            session, run.dag_id
+        )
         if not blueprint:
             return
         # Runs overlap, so only what ended before a cleared run was started again can have been learned already.
         since = min(since, run.start_date.timestamp()) if run.start_date else since
         reported = queries.reported_rows(session, [run.id]).get((run.dag_id, run.run_id))
-        observations = history.observe(blueprint, executions, since)
+        observations = observe(blueprint, executions, since)
         self._estimator.learn(blueprint, observations, known_rows(run, blueprint, reported))
         errors = [
             abs(error)
@@ -154,7 +156,7 @@ class Learner:
     def _save(self, session: Session, dag_id: str) -> None:
         if self.persists and dag_id not in self._from_the_future:
             try:
-                store.write(session, KIND, dag_id, self._estimator.memory.dags[dag_id].encode())
+                table.write(session, KIND, dag_id, self._estimator.memory.dags[dag_id].encode())
                 session.commit()
             except IntegrityError:
                 session.rollback()  # another scheduler has just stored the same
@@ -168,10 +170,10 @@ def _create_store() -> bool:
     """Two schedulers may race to create the table, so what counts is whether it is there afterwards."""
     try:
         with create_session(scoped=False) as session:
-            store.create(session)
+            table.create(session)
     except SQLAlchemyError as problem:
         with create_session(scoped=False) as session:
-            if not store.exists(session):
+            if not table.exists(session):
                 log.warning(
                     "etlsched: cannot create its table, so estimates are learned anew at each start: %s", problem
                 )

@@ -7,23 +7,23 @@ import logging
 from airflow.utils.session import create_session
 
 from ...core.policies import Policy
+from ...core.state import State
 from ...simulation.adaptive import Steering
-from ..store import notices
-from ..sync.state_sync import Mirror
+from ..store.objectives import read_objectives
 
 log = logging.getLogger(__name__)
 
 
-class Helm:
+class PolicyChooser:
     def __init__(self, policy: Policy) -> None:
         self._steering = Steering(policy)
         self.configured = self._steering.weights
 
-    def steer(self, mirror: Mirror) -> Policy:
+    def step(self, state: State) -> Policy:
         steering, before = self._steering, self._steering.policy
         with create_session(scoped=False) as session:
-            steering.aim(notices.objectives(session) or self.configured)
-        steering.review(mirror.state)
+            steering.aim(read_objectives(session) or self.configured)
+        steering.review(state)
         if steering.policy is not before:
             log.info("etlsched: the adaptive policy changes to %s, for %s", steering.policy.name, steering.weights)
         return steering.policy

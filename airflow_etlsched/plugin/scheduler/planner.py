@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,7 +22,8 @@ from ...core.state import State
 from ..store import moves
 from ..sync import queries
 from ..sync.dags import report_once
-from ..sync.state_sync import Mirror
+from ..sync.executor_limits import ExecutorLimits
+from ..sync.state_sync import StateSync
 from .gate import Passes
 
 MIN_GRACE, MAX_GRACE = 5.0, 30.0  # seconds that a slot is kept for a task that Airflow has yet to schedule
@@ -35,56 +37,58 @@ class Decision:
     plan: Plan
     passes: Passes
     chosen: dict[Any, Job] = field(default_factory=dict)  # by row id
+    waiting: int = 0  # scheduled rows that were planned for, chosen or not
     moves: int = 0
 
 
 class Planner:
-    def __init__(self, mirror: Mirror) -> None:
-        self.mirror = mirror
+    def __init__(self, sync: StateSync) -> None:
+        self.sync = sync
         self._batch = conf.getint("scheduler", "max_tis_per_query") or None
         self._max_nudges = conf.getint("scheduler", "max_dagruns_per_loop_to_schedule") // 2
         self._refusals: dict[Any, int] = {}
         self._refused_at: dict[Any, tuple[float, RunKey]] = {}
         self._room_until = -math.inf
-        self.loop_seconds = 1.0
-        self.policy = mirror.settings.policy  # under `adaptive`, the one that it has chosen
+        self._loop_seconds = 1.0
+        self.policy = sync.settings.policy  # under `adaptive`, the one that it has chosen
 
     def has_nothing_to_decide(self, session: Session) -> bool:
         """The runs of the last plan cannot get in each other's way, and no other has started."""
-        return time.monotonic() < self._room_until and queries.running_runs(session) <= self.mirror.views.keys()
+        return time.monotonic() < self._room_until and queries.running_runs(session) <= self.sync.views.keys()
 
-    def plan(self, session: Session, parallelism: float, free_workers: float, deadline: float) -> Decision:
-        mirror, state, now = self.mirror, self.mirror.state, time.time()
+    def plan(self, session: Session, limits: ExecutorLimits, deadline: float) -> Decision:
+        sync, state, now = self.sync, self.sync.state, time.time()
         self._room_until = -math.inf
         self._forgive(now)
-        mirror.sync(session, now, min(max(MIN_GRACE, 3 * self.loop_seconds), MAX_GRACE), deadline)
-        state.resize(state.capacity, parallelism)
-        state.free_workers = free_workers
-        mirror.crews.count(state)
+        sync.dags.executor_limits = limits
+        sync.update(session, now, min(max(MIN_GRACE, 3 * self._loop_seconds), MAX_GRACE), deadline)
+        state.resize(state.capacity, limits.parallelism)
+        state.free_workers = limits.free_workers
+        limits.count(state)
         plan = decide(state, self.policy)
         _report_small_pools(state)
-        if has_room := self._has_room(parallelism):
+        if has_room := self._has_room(limits.parallelism):
             self._room_until = time.monotonic() + TRUST_ROOM
 
         # Airflow admits one batch a loop, in its own order. Under contention, only the front of a plan is sound alone.
-        scheduled = [(job, row) for job in plan.starts if (row := mirror.views[job.run.key].rows.get(job))]
+        scheduled = [(job, row) for job in plan.starts if (row := sync.views[job.run.key].rows.get(job))]
         chosen = {row.id: job for job, row in (scheduled if has_room else scheduled[: self._batch])}
         left_to_airflow = [
-            row.id for view in mirror.views.values() for row in view.unknown if mirror.settings.manages(row.pool)
+            row.id for view in sync.views.values() for row in view.unknown if sync.settings.manages(row.pool)
         ]
-        unreadable = sorted({dag_id for dag_id, _ in mirror.unreadable})
-        passes = Passes([*chosen, *left_to_airflow], unreadable, sorted(mirror.settings.pools))
-        decision = Decision(plan, passes, chosen)
+        unreadable = sorted({dag_id for dag_id, _ in sync.unreadable})
+        passes = Passes([*chosen, *left_to_airflow], unreadable, sorted(sync.settings.pools))
+        decision = Decision(plan, passes, chosen, sum(len(view.rows) for view in sync.views.values()))
         if not has_room:
             self._count_refusals(decision, now)
         return decision
 
     def _has_room(self, parallelism: float) -> bool:
-        views = self.mirror.views.values()
+        views = self.sync.views.values()
         # Past two batches, the order of admission would cost some task more than one loop.
         workers = min(parallelism, 2 * (self._batch or math.inf))
         is_known = not any(view.may_widen or view.unknown for view in views)
-        return is_known and room_for_all((view.run for view in views), self.mirror.state.capacity, workers)
+        return is_known and room_for_all((view.run for view in views), self.sync.state.capacity, workers)
 
     def carry_out(self, session: Session, decision: Decision) -> None:
         self._move(session, decision)
@@ -93,12 +97,12 @@ class Planner:
     def _move(self, session: Session, decision: Decision) -> None:
         wanted = []
         for job in decision.chosen.values():
-            view, pool = self.mirror.views[job.run.key], decision.plan.starts[job][0]
+            view, pool = self.sync.views[job.run.key], decision.plan.starts[job][0]
             if pool != (row := view.rows[job]).pool:
                 own_queue = view.own_queue(row)
-                queue = own_queue if pool == job.task.pool else self.mirror.settings.queues.get(pool, own_queue)
+                queue = own_queue if pool == job.task.pool else self.sync.settings.queues.get(pool, own_queue)
                 wanted.append((row, moves.Move(pool, queue, own_queue)))
-                self.mirror.expire(job.run.key)
+                self.sync.changes.expire(job.run.key)
         if wanted:
             moved = moves.carry_out(session, wanted)
             decision.moves = len(moved)
@@ -108,7 +112,7 @@ class Planner:
 
     def _nudge(self, session: Session, decision: Decision) -> None:
         """Airflow looks at a few runs a loop, longest unseen first. Put next those for which slots are being kept."""
-        views = self.mirror.views
+        views = self.sync.views
         keys = list({job.run.key: None for job in decision.plan.starts if job not in views[job.run.key].rows})
         if keys and len(views) > 2 * self._max_nudges:
             runs = select(DagRun.id).where(tuple_(DagRun.dag_id, DagRun.run_id).in_(keys[: self._max_nudges]))
@@ -120,23 +124,26 @@ class Planner:
         """A task that Airflow keeps refusing, for a reason that we do not model, must not keep others from its slot."""
         self._refusals = {row_id: self._refusals.get(row_id, -1) + 1 for row_id in decision.chosen}
         for row_id, refusals in self._refusals.items():
-            if refusals >= MAX_REFUSALS and self.mirror.settings.mode == "on":
+            if refusals >= MAX_REFUSALS and self.sync.settings.mode == "on":
                 job = decision.chosen[row_id]
                 report_once(f"Airflow does not admit {job.run.key[0]}.{job.task.task_id}, so no slot is kept for it")
                 self._refused_at[row_id] = (now, job.run.key)
-                self.mirror.refused.add(row_id)
-                self.mirror.expire(job.run.key)
+                self.sync.refused.add(row_id)
+                self.sync.changes.expire(job.run.key)
 
-    def admitted(self, row_id: Any) -> None:
-        self._refusals.pop(row_id, None)
+    def admitted(self, row_ids: Iterable[Any]) -> None:
+        for row_id in row_ids:
+            self._refusals.pop(row_id, None)
+
+    def loop_took(self, seconds: float) -> None:
+        self._loop_seconds += (seconds - self._loop_seconds) / 4
 
     def _forgive(self, now: float) -> None:
         for row_id, (when, key) in list(self._refused_at.items()):
             if now - when > REFUSAL_MEMORY:
                 del self._refused_at[row_id]
-                self.mirror.refused.discard(row_id)
-                if key in self.mirror.views:
-                    self.mirror.expire(key)
+                self.sync.refused.discard(row_id)
+                self.sync.changes.expire(key)
 
 
 def _report_small_pools(state: State) -> None:

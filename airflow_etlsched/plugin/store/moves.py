@@ -30,7 +30,7 @@ class Move(msgspec.Struct):
 
 
 @dataclass(slots=True)
-class Away:
+class MoveRecord:
     """A row that is where we put it."""
 
     own_queue: str
@@ -55,24 +55,24 @@ def carry_out(session: Session, moves: Sequence[tuple[Any, Move]]) -> set[Any]:
     return locked
 
 
-def find_ours(session: Session, rows: Sequence[Any]) -> Mapping[Any, Away]:
+def find_ours(session: Session, rows: Sequence[Any]) -> Mapping[Any, MoveRecord]:
     """Those of these rows that we moved to their pool, by id."""
     query: Any = select(Log.dag_id, Log.task_id, Log.run_id, Log.map_index, Log.event, Log.extra)
     query = query.where(Log.event.in_((MOVED, TAKEN_BACK))).order_by(Log.id)
-    latest: dict[tuple[Any, ...], dict[int, tuple[str, Away]]] = {}  # by task, then map index
+    latest: dict[tuple[Any, ...], dict[int, tuple[str, MoveRecord]]] = {}  # by task, then map index
     for tasks in chunks(list({(row.dag_id, row.task_id, row.run_id) for row in rows})):
         events = session.execute(query.where(tuple_(Log.dag_id, Log.task_id, Log.run_id).in_(tasks)))
         for *task, index, event, extra in events:
             instances = latest.setdefault(tuple(task), {})
             if event == MOVED:
                 move = msgspec.json.decode(extra, type=Move)
-                instances[index] = (move.to_pool, Away(move.own_queue))
+                instances[index] = (move.to_pool, MoveRecord(move.own_queue))
             elif index in instances or index == -1:  # Airflow logs each pass of a loop as -1
-                for _, away in [instances[index]] if index in instances else instances.values():
-                    away.got_stuck = True
+                for _, record in [instances[index]] if index in instances else instances.values():
+                    record.got_stuck = True
     found = {}
     for row in rows:
-        record = latest.get((row.dag_id, row.task_id, row.run_id), {}).get(row.map_index)
-        if record and record[0] == row.pool:
-            found[row.id] = record[1]
+        last = latest.get((row.dag_id, row.task_id, row.run_id), {}).get(row.map_index)
+        if last and last[0] == row.pool:
+            found[row.id] = last[1]
     return found

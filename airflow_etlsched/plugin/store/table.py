@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import zlib
+from typing import TypeVar
 
+import msgspec
 from airflow.models.base import StringID
 from sqlalchemy import Column, LargeBinary, MetaData, String, Table, inspect, select
 from sqlalchemy.orm import Session
 
+Record = TypeVar("Record")
+
+ONLY_ROW = "scheduler"  # the name of the row, for kinds that have only one
 TABLE = Table(
     "etlsched_store",
     MetaData(),
@@ -30,6 +35,11 @@ def read(session: Session, kind: str, name: str | None = None) -> dict[str, byte
     if name is not None:
         query = query.where(TABLE.c.name == name)
     return {key: zlib.decompress(value) for key, value in session.execute(query)}
+
+
+def read_only_row(session: Session, kind: str, shape: type[Record]) -> Record | None:
+    stored = read(session, kind).get(ONLY_ROW) if exists(session) else None
+    return msgspec.json.decode(stored, type=shape) if stored else None
 
 
 def delete(session: Session, kind: str, names: list[str]) -> None:

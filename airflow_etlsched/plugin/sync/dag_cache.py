@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,7 +33,7 @@ class _Entry:
     used: float
 
 
-class Catalog:
+class DagCache:
     def __init__(self) -> None:
         self._versions: dict[Any, _Entry] = {}
         self._latest: dict[str, Any] = {}
@@ -51,6 +51,11 @@ class Catalog:
             newest_first = select(DagVersion.id).order_by(DagVersion.version_number.desc())
             self._latest[dag_id] = session.scalar(newest_first.where(DagVersion.dag_id == dag_id).limit(1))
         return self.version(session, self._latest[dag_id]) if self._latest[dag_id] else None
+
+    def for_run(self, session: Session, dag_id: str, version_ids: Iterable[Any]) -> AirflowDag | None:
+        """The newest of the versions that a run's rows name, or else the DAG's latest."""
+        newest = max(filter(None, version_ids), default=None)  # version ids grow with time
+        return self.version(session, newest) if newest else self.latest(session, dag_id)
 
     def forget_stale(self, session: Session) -> None:
         """Airflow rewrites a version in place while no task has used it."""

@@ -1,4 +1,4 @@
-"""Executors that fill up before `[core] parallelism` is reached, as a team's own may."""
+"""How many tasks one scheduler's executors can take, together and each by itself."""
 
 from __future__ import annotations
 
@@ -10,15 +10,19 @@ from sqlalchemy.orm import Session
 
 from ...core.model.dag import Limit
 from ...core.state import State
+from .. import compat
 
 
-class Crews:
-    def __init__(self, executors: Sequence[Any] = (), parallelism: float = 0) -> None:
+class ExecutorLimits:
+    def __init__(self, executors: Sequence[Any] = ()) -> None:
         self._executors = executors
+        # Airflow also holds all executors together to [core] parallelism.
+        self.parallelism: float = min(sum(executor.parallelism for executor in executors), compat.parallelism())
+        self.free_workers: float = self.parallelism - sum(executor.slots_occupied for executor in executors)
         self._limits: dict[Any, Limit] = {
             executor: (("executor", str(number), "", ""), executor.parallelism)  # longer than any task's key
             for number, executor in enumerate(executors)
-            if executor.parallelism < parallelism
+            if executor.parallelism < self.parallelism
         }
 
     def limit_for(self, session: Session, dag_id: str, wanted: str | None) -> Limit | None:

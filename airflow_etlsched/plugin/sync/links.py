@@ -2,17 +2,60 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime, time
+
+from sqlalchemy.orm import Session
 
 from ...core.model.dag import Dag
 from ...core.model.run import Job, Need, Run
+from ...core.state import State
+from . import queries
 from .dags import AirflowDag, Watch, watched_tasks
 from .run_view import RunView, deadlines, is_done
 
 MAX_CONSUMERS = 16  # future runs followed from one run's assets
 
 Lookup = Callable[[str], tuple[AirflowDag, Dag] | None]  # a DAG's latest version
+
+
+class SensorLinks:
+    """Keeps the needs of runs with sensors up to date, as they and the runs that they watch change."""
+
+    def __init__(self) -> None:
+        self._changed: set[str] = set()  # DAGs
+        self._finished_dates: set[tuple[str, datetime]] = set()
+
+    def note_change(self, dag_id: str) -> None:
+        self._changed.add(dag_id)
+
+    def forget_finished_runs(self) -> None:
+        self._finished_dates = set()
+
+    def update(self, session: Session, state: State, views: Collection[RunView], latest: Lookup) -> None:
+        watching = [
+            view
+            for view in (views if self._changed else ())
+            if view.blueprint.watches
+            and not self._changed.isdisjoint({view.run.key[0], *(w.dag_id for w in view.blueprint.watches.values())})
+        ]
+        if watching:
+            active = defaultdict(list)
+            for view in views:
+                active[view.run.key[0]].append(view)
+            dates = {
+                (watch.dag_id, view.header.logical_date)
+                for view in watching
+                for watch in open_watches(view).values()
+                if view.header.logical_date
+            }
+            self._finished_dates |= queries.finished_runs_on(session, dates - self._finished_dates)
+            for view in watching:
+                state.depart(view.run)
+                view.run.needs = sensor_needs(view, active, self._finished_dates, latest)
+                state.arrive(view.run)
+        self._changed = set()
 
 
 def open_watches(view: RunView) -> dict[str, Watch]:

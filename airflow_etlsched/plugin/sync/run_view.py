@@ -13,11 +13,10 @@ from ...core.model.dag import Dag, Task, fastest_first
 from ...core.model.run import DONE, PARKED, PENDING, READY, RUNNING, Job, Run
 from ...estimates.hints import deadline_after
 from ...estimates.volumes import Counts, input_rows
-from ..store.moves import Away
+from ..store.moves import MoveRecord
 from .dags import AirflowDag, report_once
 from .queries import FINISHED_STATES, ON_A_WORKER, PARKED_STATES
 
-LAUNCH_SECONDS = 0.5  # from being queued until the task's own code runs
 RESUME_SECONDS = 5.0  # what a task usually has left after its trigger fires
 
 
@@ -28,14 +27,14 @@ class RunView:
     header: Any  # the run's own row
     rows: dict[Job, Any] = field(default_factory=dict)  # of the jobs that Airflow could admit now
     unknown: list[Any] = field(default_factory=list)  # scheduled rows that are left to Airflow
-    away: Mapping[Any, Away] = field(default_factory=dict)  # the scheduled rows that we have moved, by id
+    moved: Mapping[Any, MoveRecord] = field(default_factory=dict)  # the scheduled rows that we have moved, by id
     expires: float = math.inf
     may_widen: bool = False  # a mapped task has yet to be expanded
     consumers: list[Run] = field(default_factory=list)  # the runs that its assets will trigger
 
     def own_queue(self, row: Any) -> str:
         """As it was before any move of ours."""
-        return self.away[row.id].own_queue if row.id in self.away else cast(str, row.queue)
+        return self.moved[row.id].own_queue if row.id in self.moved else cast(str, row.queue)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +50,7 @@ class Rules:
 
 
 def view_run(
-    header: Any, rows: list[Any], away: Mapping[Any, Away], blueprint: AirflowDag, dag: Dag, rules: Rules
+    header: Any, rows: list[Any], moved: Mapping[Any, MoveRecord], blueprint: AirflowDag, dag: Dag, rules: Rules
 ) -> RunView:
     due = header.run_after.timestamp()
     started = (header.start_date or header.run_after).timestamp()
@@ -59,7 +58,7 @@ def view_run(
     run.backfill = bool(header.backfill)
     run.deadlines = deadlines(blueprint, dag, due)
     run.started, run.timeout = started, blueprint.timeout
-    view = RunView(run, blueprint, header, away=away)
+    view = RunView(run, blueprint, header, moved=moved)
 
     by_task: dict[str, list[Any]] = defaultdict(list)
     for row in rows:
@@ -119,7 +118,7 @@ def view_run(
 def _usable_pools(task: Task, row: Any, view: RunView, rules: Rules) -> dict[str, float]:
     """A pool or queue that neither the DAG nor we chose was set by a cluster policy or by expand(), and stays."""
     costs = task.costs
-    if not rules.moves_tasks or (row.pool != task.pool and row.id not in view.away):
+    if not rules.moves_tasks or (row.pool != task.pool and row.id not in view.moved):
         return {row.pool: costs.get(row.pool, task.shortest)}
     if row.id in rules.stay_home:  # Airflow fails a task that gets stuck in a queue three times
         return {task.pool: costs.get(task.pool, task.shortest)}

@@ -9,16 +9,16 @@ from typing import Any
 from .queries import PoolRow
 
 TRY_AGAIN_AFTER = 1800.0  # seconds without news of a stalled pool
-REMEMBER_VICTIMS = 86400.0
+REMEMBER_STUCK_ROWS = 86400.0
 
 log = logging.getLogger(__name__)
 
 
-class Stalls:
+class StalledPools:
     def __init__(self, stalled_after: float) -> None:
         self._stalled_after = stalled_after
         self.pools: dict[str, float] = {}  # and when each was last seen stalled
-        self.victims: dict[Any, float] = {}  # ids of rows that we moved to one
+        self.stuck_rows: dict[Any, float] = {}  # ids of rows that we moved to one
         self._announced: set[str] = set()
 
     def update(self, pools: Mapping[str, PoolRow], now: float) -> bool:
@@ -31,11 +31,11 @@ class Stalls:
         before, self._announced = self._announced, set(self.pools)
         for name in self._announced - before:
             log.warning("etlsched: pool %r starts none of its queued tasks, so no task is moved there for now", name)
-        if self.victims:
-            self.victims = {row: when for row, when in self.victims.items() if now - when < REMEMBER_VICTIMS}
+        if self.stuck_rows:
+            self.stuck_rows = {row: when for row, when in self.stuck_rows.items() if now - when < REMEMBER_STUCK_ROWS}
         return before != self._announced
 
     def note_stuck(self, row: Any, now: float) -> None:
         """Airflow has taken back a row that we moved."""
-        if row.id not in self.victims:
-            self.pools[row.pool] = self.victims[row.id] = now
+        if row.id not in self.stuck_rows:
+            self.pools[row.pool] = self.stuck_rows[row.id] = now

@@ -13,12 +13,12 @@ from fastapi import Body, Depends, FastAPI, Header, HTTPException, Request, Resp
 
 from ....core.errors import InputError
 from ....core.published.anatomy import describe
-from ...store import notices
-from ..observer import Picture
-from ..read_context import Knowledge
+from ...store.boosts import boost
+from ..observer import Snapshot
+from ..read_context import ReadContext
 from ..why import why
 from .overview import overview
-from .snapshot_cache import Camera
+from .snapshot_cache import SnapshotCache
 
 MAX_GRAPH_TASKS = 2000
 ASSETS = {
@@ -27,10 +27,10 @@ ASSETS = {
     "page.js": "text/javascript",
     "graph.js": "text/javascript",
 }
-HEADERS = {"Content-Security-Policy": "default-src 'self'; frame-ancestors 'self'", "Cache-Control": "no-store"}
+HEADERS = {"Content-Security-Policy": "default-src 'self'; frame-ancestors 'self'", "Cache-Controller": "no-store"}
 
 app = FastAPI(dependencies=[Depends(get_user)], openapi_url=None)
-camera = Camera()
+snapshots = SnapshotCache()
 
 
 def _json(value: object, status: int = 200) -> Response:
@@ -44,10 +44,10 @@ def _require(user: Any, method: Literal["GET", "PUT"], dag_id: str | None, entit
         raise HTTPException(403, "Forbidden")
 
 
-def _picture() -> Picture:
-    if picture := camera.latest():
-        return picture
-    if camera.failed:
+def _snapshot() -> Snapshot:
+    if snapshot := snapshots.latest():
+        return snapshot
+    if snapshots.failed:
         raise HTTPException(500, "The queue could not be worked out: see the API server's log.")
     raise HTTPException(503, "Reading the queue...", {"Retry-After": "1"})
 
@@ -66,7 +66,7 @@ def get_overview(user: GetUserDep, dag_id: str | None = None) -> Response:
         manager.get_authorized_dag_ids(user=user),
         manager.get_authorized_dag_ids(user=user, method="PUT"),
     )
-    return _json(overview(_picture(), readable, editable, dag_id))
+    return _json(overview(_snapshot(), readable, editable, dag_id))
 
 
 @app.get("/api/why")
@@ -74,18 +74,18 @@ def get_why(user: GetUserDep, dag_id: str, task_id: str | None = None, run_id: s
     _require(user, "GET", dag_id, DagAccessEntity.TASK_INSTANCE)
     readable = get_auth_manager().get_authorized_dag_ids(user=user)
     with create_session(scoped=False) as session:
-        return _json(why(session, _picture(), dag_id, task_id, run_id, readable.__contains__))
+        return _json(why(session, _snapshot(), dag_id, task_id, run_id, readable.__contains__))
 
 
 @app.get("/api/graph")
 def get_graph(user: GetUserDep, dag_id: str) -> Response:
     _require(user, "GET", dag_id, DagAccessEntity.TASK_INSTANCE)
     with create_session(scoped=False) as session:
-        knowledge = Knowledge(session)
-        (blueprint,) = knowledge.blueprints(dag_id)
+        context = ReadContext(session)
+        (blueprint,) = context.blueprints(dag_id)
         if len(blueprint.outlines) > MAX_GRAPH_TASKS:
             raise InputError(f"DAGs of over {MAX_GRAPH_TASKS} tasks are not drawn: use etlsched inspect")
-        return _json(describe(knowledge.estimator.dag(blueprint), knowledge.pool_sizes()))
+        return _json(describe(context.estimator.dag(blueprint), context.pool_sizes()))
 
 
 @app.post("/api/boost")
@@ -100,8 +100,8 @@ def post_boost(
 ) -> Response:
     _require(user, "PUT", dag_id, DagAccessEntity.RUN)
     with create_session(scoped=False) as session:
-        boosts = notices.boost(session, dag_id, run_id, None if undo else seconds, user.get_name())
-    camera.hurry()
+        boosts = boost(session, dag_id, run_id, None if undo else seconds, user.get_name())
+    snapshots.hurry()
     return _json(boosts)
 
 

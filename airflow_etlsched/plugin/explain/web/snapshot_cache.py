@@ -1,4 +1,4 @@
-"""One picture of the queue for all open pages, taken in the background and only while someone looks."""
+"""One snapshot of the queue for all open pages, taken in the background and only while someone looks."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import time
 
 from airflow.utils.session import create_session
 
-from ..observer import Observer, Picture
+from ..observer import Observer, Snapshot
 
 MIN_INTERVAL = 2.0
 REST_PER_LOOK = 4  # so that forecasting takes at most a fifth of the API server's time
@@ -19,27 +19,27 @@ MAX_AGE = 120.0
 log = logging.getLogger(__name__)
 
 
-class Camera:
+class SnapshotCache:
     def __init__(self) -> None:
         self._observer: Observer | None = None
-        self._picture: Picture | None = None
+        self._snapshot: Snapshot | None = None
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
         self._next_look = -math.inf
         self.failed = False
 
-    def latest(self) -> Picture | None:
-        """None until a picture is ready."""
+    def latest(self) -> Snapshot | None:
+        """None until a snapshot is ready."""
         with self._lock:
             thread = None
             if time.monotonic() >= self._next_look and not (self._thread and self._thread.is_alive()):
                 if time.monotonic() > self._next_look + MAX_AGE:
-                    self._picture = None
-                thread = self._thread = threading.Thread(target=self._look, name="etlsched-camera", daemon=True)
+                    self._snapshot = None
+                thread = self._thread = threading.Thread(target=self._look, name="etlsched-snapshot", daemon=True)
                 thread.start()
         if thread:
             thread.join(MAX_WAIT)
-        return self._picture
+        return self._snapshot
 
     def hurry(self) -> None:
         self._next_look = min(self._next_look, time.monotonic())
@@ -49,10 +49,10 @@ class Camera:
         try:
             with create_session(scoped=False) as session:
                 self._observer = self._observer or Observer(session)
-                if self._picture is None:  # ranges take ten times as long, so show the rest first
-                    self._picture = self._observer.look(session, ranges=False)
-                self._picture, self.failed = self._observer.look(session), False
+                if self._snapshot is None:  # ranges take ten times as long, so show the rest first
+                    self._snapshot = self._observer.snapshot(session, ranges=False)
+                self._snapshot, self.failed = self._observer.snapshot(session), False
         except Exception:
-            self._observer, self._picture, self.failed = None, None, True
+            self._observer, self._snapshot, self.failed = None, None, True
             log.exception("etlsched: cannot work out the queue")
         self._next_look = time.monotonic() + max(MIN_INTERVAL, REST_PER_LOOK * (time.monotonic() - started))

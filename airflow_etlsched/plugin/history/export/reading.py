@@ -17,10 +17,9 @@ from ....simulation.files import DagSpec, OverheadSpec, PoolSpec, ScenarioSpec
 from ... import compat
 from ...settings import Settings
 from ...sync import queries
-from ...sync.dag_cache import Catalog
+from ...sync.dag_cache import DagCache
 from ...sync.dags import AirflowDag
-from .. import executions as history
-from ..executions import Execution
+from ..executions import Execution, by_task, finished_runs, read_executions
 from ..overheads import Overheads
 from .records import PastRun, Version
 from .sensors import link_sensors
@@ -34,14 +33,14 @@ def export_history(
     session: Session, settings: Settings, since: datetime, advance: Callable[[int, int], None]
 ) -> tuple[ScenarioSpec, list[str]]:
     """The scenario, and notes on what had to be left out or assumed. `advance` is told the runs done, and in all."""
-    rows = list(session.execute(history.finished_runs().where(DagRun.start_date >= since).order_by(DagRun.start_date)))
+    rows = list(session.execute(finished_runs().where(DagRun.start_date >= since).order_by(DagRun.start_date)))
     running = session.scalar(select(func.count(DagRun.id)).where(DagRun.state == "running"))
     exporter = _Exporter(session, settings)
     done, batch = 0, 10
     while done < len(rows):
         advance(done, len(rows))
         part = rows[done : done + batch]
-        executions = history.executions(session, [row.id for row in part])
+        executions = read_executions(session, [row.id for row in part])
         for row in part:
             exporter.add(row, executions.get(row.id, []))
         done += len(part)
@@ -60,7 +59,7 @@ class _Exporter:
         self.versions: dict[Any, Version] = {}
         self.left_out: Counter[str] = Counter()
         self._session = session
-        self._catalog = Catalog()
+        self._dag_cache = DagCache()
         self._estimator = settings.estimator()
         self._pools = queries.pools(session)
         self._by_blueprint: dict[AirflowDag, Version] = {}
@@ -71,8 +70,8 @@ class _Exporter:
         started = row.start_date.timestamp()
         ran = [e for e in executions if e.held and e.end is not None and e.end > started]
         version_id = max((execution.version for execution in ran if execution.version), default=None)
-        catalog, session = self._catalog, self._session
-        blueprint = (version_id and catalog.version(session, version_id)) or catalog.latest(session, row.dag_id)
+        dag_cache, session = self._dag_cache, self._session
+        blueprint = (version_id and dag_cache.version(session, version_id)) or dag_cache.latest(session, row.dag_id)
         if not blueprint or not any(execution.task_id in blueprint.by_id for execution in ran):
             self.left_out["none of their tasks ran on a worker" if blueprint else "their DAG is gone"] += 1
             return
@@ -86,14 +85,14 @@ class _Exporter:
         ends.append(row.end_date.timestamp())
         version.runs.append(run)
 
-        by_task = history.by_task(blueprint, ran)
-        for name, own in by_task.items():
+        grouped = by_task(blueprint, ran)
+        for name, own in grouped.items():
             self._add_task(run, name, own)
         for execution in executions:
             if execution.state == "success" and execution.end:
                 first, last = run.spans.get(execution.task_id, (execution.first_start or execution.end, execution.end))
                 run.spans[execution.task_id] = (first, max(last, execution.end))
-        self._overheads.add(blueprint, by_task)
+        self._overheads.add(blueprint, grouped)
 
     def _add_task(self, run: PastRun, name: str, own: list[Execution]) -> None:
         version = run.version
