@@ -16,11 +16,11 @@ SESSIONS = Asset("sessions")
 
 @dag(schedule="@hourly", start_date=pendulum.datetime(2027, 1, 1), tags=["etlsched"])
 def clickstream() -> None:
-    @task(params={"cost": "2s"})
+    @task(params={"etlsched": {"cost": "2s"}})
     def list_files() -> list[str]:
         return [f"clicks-{number}.json.gz" for number in range(12)]
 
-    @task(pool="fast", params={"cost": {"fast": "20s", "slow": "45s"}, "transfer_cost": "3s"})
+    @task(pool="fast", params={"etlsched": {"cost": {"fast": "20s", "slow": "45s"}, "transfer_cost": "3s"}})
     def sessionize(file: str) -> None:
         time.sleep(20)
 
@@ -30,7 +30,7 @@ def clickstream() -> None:
         pool="fast",
         pool_slots=2,
         outlets=[SESSIONS],
-        params={"cost": "15s", "blocking": True},
+        params={"etlsched": {"cost": "15s", "blocking": True}},
     )
     sessionize.expand(file=list_files()) >> compact
 

@@ -20,7 +20,7 @@ def work(seconds: float) -> None:
 
 
 def step(task_id: str, seconds: float, pool: str = "warehouse", **options: Any) -> PythonOperator:
-    params = {"cost": seconds} if HINTED else {}
+    params = {"etlsched": {"cost": seconds}} if HINTED else {}
     return PythonOperator(task_id=task_id, python_callable=work, op_args=[seconds], pool=pool, params=params, **options)
 
 

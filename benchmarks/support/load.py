@@ -16,7 +16,7 @@ def step(task_id, seconds, **options):
 
 for number in range(10):
     with DAG(f"busy{number}", schedule=None, max_active_runs=1000):
-        [step(f"part{n}", 3, pool="busy", params={"cost": 3 + number}) for n in range(11)] >> step(
+        [step(f"part{n}", 3, pool="busy", params={"etlsched": {"cost": 3 + number}}) for n in range(11)] >> step(
             "join", 1, pool="busy"
         )
 

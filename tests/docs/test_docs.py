@@ -19,7 +19,7 @@ import sys
 from airflow.configuration import conf
 from airflow.executors.executor_loader import ExecutorLoader
 from airflow.sdk import DAG, task
-from airflow_etlsched.estimates.hints import read_hints
+from airflow_etlsched.estimates.params import hints_from_params
 from airflow_etlsched.plugin.settings import read_settings
 
 orders = kept = []
@@ -29,7 +29,7 @@ for example in sys.argv[1:]:
     else:
         exec(example)
 with DAG("d", default_args=default_args):
-    hints, problems = read_hints(clean().operator.params)
+    hints, problems = hints_from_params(clean().operator.params, {})
 settings = read_settings()
 print(ExecutorLoader.import_default_executor_cls()[0].__module__, hints.cost, problems)
 print(settings.speeds, settings.policy.adaptation.weights)

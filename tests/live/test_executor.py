@@ -52,6 +52,23 @@ def test_a_task_moves_to_a_pool_that_its_cost_names_if_that_ends_sooner(airflow)
     assert (airflow.task("movable").pool, airflow.task("patient").pool) == ("slow", "fast")
 
 
+def test_params_that_only_share_a_hints_name_move_no_task_and_set_no_deadline(airflow):
+    airflow.hold("fast", "p")
+    airflow.enqueue("priced")
+    assert airflow.race("p", "remote_call", "short") == ["short", "remote_call"]
+    assert airflow.task("priced").state == "scheduled"
+    airflow.open("fast")
+    airflow.finish("priced")
+    assert airflow.task("priced").pool == "fast"
+    assert "task 't': hint 'deadline' is ignored: 7500 may mean something else" in airflow.log()
+
+
+def test_a_tasks_hint_leaves_its_dags_own_param_alone(airflow):
+    assert [row["seconds"] for row in airflow.etlsched("estimates", "billing")] == [300]
+    airflow.trigger("billing", "r")
+    airflow.finish("billing")
+
+
 def test_a_task_moves_between_interchangeable_pools_and_takes_their_queue(airflow):
     airflow.hold("home")
     airflow.trigger("unhinted", "r")

@@ -93,7 +93,7 @@ def for_every_group(
             map_index_template="{{ rows_label | default('') }}",
             **task_options,
         )(run_chunk).expand(chunk=chunks)
-        reducing = task(task_id="reduce", params={"blocking": True}, outlets=outlets, **task_options)
+        reducing = task(task_id="reduce", params={"etlsched": {"blocking": True}}, outlets=outlets, **task_options)
         group.output = reducing(reduce_chunks)(chunks, receipts)
     return group
 

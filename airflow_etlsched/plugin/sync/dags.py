@@ -12,7 +12,8 @@ from airflow.configuration import conf
 
 from ...core.model.dag import Task
 from ...estimates.blueprint import Blueprint, Outline
-from ...estimates.hints import READERS, Hints, read_hints
+from ...estimates.hints import Hints
+from ...estimates.params import PARAM_NAMES, hints_from_params
 from .. import compat
 
 MAX_REPORTS = 10_000
@@ -58,9 +59,10 @@ def read_dag(dag: Any) -> AirflowDag:
     result = AirflowDag(dag.dag_id, outlines, dag.max_active_tasks, dag.timezone)
     result.timeout = dag.dagrun_timeout.total_seconds() if dag.dagrun_timeout else None
     default_queues = ("default", conf.get("operators", "default_queue"))
+    dag_params = _hint_params(dag)
     for operator in dag.tasks:
         name = operator.task_id
-        hints = _read_params(operator, result.problems)
+        hints = _read_hints(operator, dag_params, result.problems)
         arguments = _arguments(operator)
         # Only a mapped operator keeps the flag when it is deserialized.
         is_sensor = "reschedule" in arguments or bool(arguments.get("_is_sensor"))
@@ -126,21 +128,16 @@ def _fixed_width(operator: Any) -> int | None:
         return None
 
 
-def _read_params(operator: Any, problems: list[str]) -> Hints:
-    params = operator.params or ()
-    values = {key: operator.params[key] for key in params if key in READERS}
-    if not values:
+def _hint_params(owner: Any) -> dict[str, Any]:
+    values = {key: owner.params[key] for key in owner.params or () if key in PARAM_NAMES}
+    return {key: value for key, value in values.items() if type(value).__name__ != "ArgNotSet"}
+
+
+def _read_hints(operator: Any, dag_params: dict[str, Any], problems: list[str]) -> Hints:
+    own = _hint_params(operator)
+    if not own and not dag_params:
         return Hints()
-    # A DAG's params are each task's defaults, but the DAG's `rows` is the size of its input only.
-    dag_params = operator.dag.params or {}
-    if (
-        "rows" in values
-        and operator.upstream_task_ids
-        and "rows" in dag_params
-        and dag_params["rows"] == values["rows"]
-    ):
-        del values["rows"]
-    hints, unreadable = read_hints({key: value for key, value in values.items() if type(value).__name__ != "ArgNotSet"})
+    hints, unreadable = hints_from_params(own, dag_params, is_first=not operator.upstream_task_ids)
     for key, problem in unreadable.items():
         problems.append(f"DAG {operator.dag_id!r}, task {operator.task_id!r}: hint {key!r} is ignored: {problem}")
     return hints

@@ -23,6 +23,10 @@ single("filler", 60, pool="four")
 
 single("movable", {"fast": "1m", "slow": "2m"}, pool="fast")
 single("patient", {"fast": "1m", "slow": "5h"}, pool="fast")
+single("priced", pool="fast", params={"cost": {"fast": 250.0, "slow": 0.4}})
+single("remote_call", "2h", pool="one", params={"deadline": 7500})
+with DAG("billing", schedule=None, params={"cost": 12.5}):
+    BashOperator(task_id="t", bash_command="test {{ params.cost }} = 12.5", params={"etlsched": {"cost": "5m"}})
 single("unhinted", pool="home")
 single("on_gpu", pool="home", queue="gpu")
 single("policy_queue", pool="home")

@@ -24,12 +24,14 @@ def _work(seconds, gated, dag, ti):
 
 
 def step(task_id="t", cost=None, gated=None, seconds=0, params=None, **options):
-    params = (params or {}) | ({} if cost is None else {"cost": cost})
+    params = (params or {}) | ({} if cost is None else {"etlsched": {"cost": cost}})
     return PythonOperator(task_id=task_id, python_callable=_work, op_args=[seconds, gated], params=params, **options)
 
 
 def many(count, task_id="t", cost=None, gated=None, **options):
-    partial = PythonOperator.partial(task_id=task_id, python_callable=_work, params={"cost": cost}, **options)
+    partial = PythonOperator.partial(
+        task_id=task_id, python_callable=_work, params={"etlsched": {"cost": cost}}, **options
+    )
     return partial.expand(op_args=[[0, gated]] * count)
 
 
