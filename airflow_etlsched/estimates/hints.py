@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime, time, timedelta, tzinfo
+from datetime import UTC, datetime, time, tzinfo
 from typing import Any
 
 from ..core.errors import InputError
@@ -14,7 +14,7 @@ from ..core.parsing import read_duration, read_flag, read_number
 PerPool = float | dict[str, float]
 Deadline = float | time
 
-_TIME_OF_DAY = re.compile(r"(\d{1,2})(?::(\d\d))?(?::(\d\d))?\s*([ap]m)?", re.IGNORECASE)
+_TIME_OF_DAY = re.compile(r"(?P<hour>\d{1,2})(?P<rest>(?::\d\d){0,2})\s*(?P<half>[ap]m)?", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -37,16 +37,19 @@ def read_per_pool(value: object) -> PerPool:
 
 
 def read_deadline(value: object) -> Deadline:
-    """A clock time has a colon, or am or pm. Anything else is a duration."""
+    """A time of day has a colon, or am or pm. Anything else is a duration."""
     match = _TIME_OF_DAY.fullmatch(value.strip()) if isinstance(value, str) else None
-    if not match or not (match[2] or match[4]):
+    if not match or not (match["rest"] or match["half"]):
         return read_duration(value)
-    hour, minute, second = (int(part or 0) for part in match.groups()[:3])
-    if hour > (12 if match[4] else 23) or minute > 59 or second > 59:
-        raise InputError(f"{value!r} is not a time of day such as 06:30 or 6:30pm")
-    if match[4]:
-        hour = hour % 12 + (12 if match[4].lower() == "pm" else 0)
-    return time(hour, minute, second)
+    import pendulum  # slow to import, and few DAGs have a time of day
+
+    clock = match["hour"] + (match["rest"] + ":00:00")[:6]
+    try:
+        if match["half"]:
+            return pendulum.from_format(f"{clock} {match['half'].upper()}", "h:mm:ss A").time()
+        return pendulum.from_format(clock, "H:mm:ss").time()
+    except ValueError:
+        raise InputError(f"{value!r} is not a time of day such as 06:30 or 6:30pm") from None
 
 
 READERS: dict[str, Callable[[object], Any]] = {
@@ -76,6 +79,8 @@ def deadline_after(deadline: Deadline, due: float, zone: tzinfo = UTC) -> float:
     """The moment that a deadline means for a run due at `due`, in seconds since the epoch."""
     if not isinstance(deadline, time):
         return due + deadline
-    day = datetime.fromtimestamp(due, zone).date()
-    moments = (datetime.combine(day + timedelta(days), deadline, zone).timestamp() for days in (0, 1))
-    return next(moment for moment in moments if moment > due)
+    import pendulum
+
+    today = pendulum.instance(datetime.fromtimestamp(due, zone))
+    moments = (day.at(deadline.hour, deadline.minute, deadline.second) for day in (today, today.add(days=1)))
+    return next(moment.timestamp() for moment in moments if moment.timestamp() > due)

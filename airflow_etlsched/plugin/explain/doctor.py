@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from statistics import fmean, median
 from typing import Any, NamedTuple
 
+import numpy as np
 from airflow import __version__ as airflow_version
 from airflow.configuration import conf
 from airflow.models.dagrun import DagRun
@@ -158,16 +158,19 @@ def _history_findings(session: Session) -> Iterator[Diagnosis]:
     if not tasks:
         yield Diagnosis("ok", "There is no history to judge yet.")
         return
-    held = fmean(
-        (queued - scheduled).total_seconds() > min(LONG_WAIT, max(ran or LONG_WAIT, LOOP_SECONDS))
-        for scheduled, queued, _, ran in tasks
-    )
+    waited, launched, ran = np.array(
+        [
+            ((queued - scheduled).total_seconds(), (start - queued).total_seconds(), seconds or LONG_WAIT)
+            for scheduled, queued, start, seconds in tasks
+        ]
+    ).T
+    held = np.mean(waited > ran.clip(LOOP_SECONDS, LONG_WAIT))
     if held < 0.02:
         yield Diagnosis("warning", "Recent tasks hardly waited for slots, so there is little to gain.")
     else:
         how_long = f"over {LONG_WAIT:.0f} s, or longer than they ran"
         yield Diagnosis("ok", f"{held:.0%} of recent tasks waited for a slot {how_long}: their order matters.")
-    if (launch := median((start - queued).total_seconds() for _, queued, start, _ in tasks)) > LONG_WAIT:
+    if (launch := np.median(launched)) > LONG_WAIT:
         text = f"Tasks take {launch:.0f} s to start once queued, so the real queue is in the broker or the cluster."
         yield Diagnosis("problem", f"{text} Lower parallelism to what the workers can run at once.")
     late = sum(

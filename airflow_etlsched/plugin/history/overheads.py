@@ -5,7 +5,6 @@ from __future__ import annotations
 from array import array
 from collections import defaultdict
 from collections.abc import Mapping
-from statistics import fmean
 
 from ...simulation.spans import peak
 from ..sync.dags import AirflowDag
@@ -44,6 +43,8 @@ class Overheads:
 
 
 def _trimmed_mean(values: list[float]) -> float:
-    values = sorted(value for value in values if value >= 0)
-    cut = int(len(values) * TRIM)
-    return fmean(values[cut : len(values) - cut]) if values else 0.0
+    import numpy as np
+
+    ordered = np.sort([value for value in values if value >= 0])
+    cut = int(ordered.size * TRIM)
+    return float(ordered[cut : ordered.size - cut].mean()) if ordered.size else 0.0

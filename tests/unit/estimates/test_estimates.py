@@ -40,6 +40,8 @@ def estimate(durations, **hints):
         ("deadline", "2h", 7200),
         *(("deadline", text, time(18, 0)) for text in ("18:00", "6pm", "6:00 PM", "18:00:00")),
         ("deadline", "12am", time(0, 0)),
+        ("deadline", "12:30pm", time(12, 30)),
+        ("deadline", "6:05", time(6, 5)),
     ],
 )
 def test_hint_spellings(key, value, expected):
@@ -57,6 +59,17 @@ def test_a_time_of_day_follows_the_dags_zone_across_a_clock_change():
     due = datetime(2027, 3, 27, 22, tzinfo=UTC).timestamp()
     moment = deadline_after(time(6), due, ZoneInfo("Europe/Paris"))
     assert moment == datetime(2027, 3, 28, 4, tzinfo=UTC).timestamp()
+
+
+@pytest.mark.parametrize("text", ["24:00", "13pm", "6:60", "6:00:60"])
+def test_a_time_that_no_clock_shows_is_refused(text):
+    assert "not a time of day" in read_hints({"deadline": text})[1]["deadline"]
+
+
+def test_a_time_of_day_that_a_clock_change_skips_falls_an_hour_later():
+    due = datetime(2027, 3, 27, 22, tzinfo=UTC).timestamp()
+    moment = deadline_after(time(2, 30), due, ZoneInfo("Europe/Paris"))
+    assert moment == datetime(2027, 3, 28, 1, 30, tzinfo=UTC).timestamp()
 
 
 def test_a_hint_is_the_prior_and_evidence_replaces_it():

@@ -17,6 +17,7 @@ from ...store.boosts import boost
 from ..observer import Snapshot
 from ..read_context import ReadContext
 from ..why import why
+from .layout import lay_out
 from .overview import overview
 from .snapshot_cache import SnapshotCache
 
@@ -85,7 +86,9 @@ def get_graph(user: GetUserDep, dag_id: str) -> Response:
         (blueprint,) = context.blueprints(dag_id)
         if len(blueprint.outlines) > MAX_GRAPH_TASKS:
             raise InputError(f"DAGs of over {MAX_GRAPH_TASKS} tasks are not drawn: use etlsched inspect")
-        return _json(describe(context.estimator.dag(blueprint), context.pool_sizes()))
+        graph = describe(context.estimator.dag(blueprint), context.pool_sizes())
+    lay_out(graph["tasks"])
+    return _json(graph)
 
 
 @app.post("/api/boost")

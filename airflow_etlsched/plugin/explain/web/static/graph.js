@@ -20,23 +20,15 @@ export const clip = (text, length) => (text.length > length ? text.slice(0, leng
 export function drawGraph(parent, dag) {
   const [width, height, across, down] = [150, 36, 190, 46];
   const tasks = new Map(dag.tasks.map((task) => [task.task_id, task]));
-  const bands = [];
-  const depth = (task) => {
-    const inside = task.upstream.map((name) => tasks.get(name)).filter((other) => other.stratum === task.stratum);
-    return (task.depth ??= Math.max(0, ...inside.map((other) => depth(other) + 1)));
-  };
-  for (const task of dag.tasks) ((bands[task.stratum] ??= [])[depth(task)] ??= []).push(task);
-  const rows = Math.max(1, ...bands.flat().map((column) => column.length));
-  const svg = draw(parent, "svg", { width: bands.flat().length * across, height: rows * down + 28 });
-  let column = 0;
-  bands.forEach((band, stratum) => {
-    draw(svg, "rect", { class: "track", x: column * across, width: band.length * across - 6, height: "100%", rx: 6 });
-    draw(svg, "text", { x: column * across + 8, y: 15 }, `stratum ${stratum}`);
-    for (const own of band) {
-      own.forEach((task, row) => Object.assign(task, { x: column * across + 17, y: row * down + 24 }));
-      column++;
-    }
-  });
+  const count = (key) => Math.max(0, ...dag.tasks.map((task) => task[key])) + 1;
+  const svg = draw(parent, "svg", { width: count("column") * across, height: count("row") * down + 28 });
+  for (const stratum of new Set(dag.tasks.map((task) => task.stratum))) {
+    const columns = dag.tasks.filter((task) => task.stratum === stratum).map((task) => task.column);
+    const [left, right] = [Math.min(...columns) * across, (Math.max(...columns) + 1) * across];
+    draw(svg, "rect", { class: "track", x: left, width: right - left - 6, height: "100%", rx: 6 });
+    draw(svg, "text", { x: left + 8, y: 15 }, `stratum ${stratum}`);
+  }
+  for (const task of dag.tasks) Object.assign(task, { x: task.column * across + 17, y: task.row * down + 24 });
   const step = new Map(dag.critical_path.map((name, number) => [name, number]));
   for (const task of dag.tasks)
     for (const from of task.upstream.map((name) => tasks.get(name))) {
