@@ -28,13 +28,13 @@ def main(args: Namespace) -> None:
             duration(each.run_remaining),
             each.pool,
             moment(each.expected_start, snapshot.now),
+            each.rank_reason,
             each.reason,
         ]
         for each in shown
     )
     if shown:
-        print_table(
-            ["#", "task", "run", "rank", "run has left", "pool", "starts", "reason"], rows, left=(1, 2, 5, 6, 7)
-        )
+        header = ["#", "task", "run", "rank", "run has left", "pool", "starts", "placed by", "waits because"]
+        print_table(header, rows, left=(1, 2, 5, 6, 7, 8))
     order = f"the {snapshot.policy} policy" if snapshot.policy else "stock Airflow's order"
     print(f"{len(snapshot.queue):,} task(s) waiting, under {order}.")

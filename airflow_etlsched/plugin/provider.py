@@ -15,6 +15,11 @@ OPTIONS = {
     ),
     "selector": ("string", "trial", "How the ``adaptive`` policy chooses: ``trial`` or ``roulette``."),
     "seed": ("integer", "0", "For the roulette wheel."),
+    "max_delay": (
+        "string",
+        "10%% + 2m",
+        "How much later than under stock Airflow a run may end: a share of its time, a duration, both, or ``off``.",
+    ),
     "max_wait": ("string", "2h", "A run that has had work ready and none running for this long goes next."),
     "pools": ("string", "", "Comma-separated pools to manage; the rest keep stock ordering. Empty means all."),
     "interchangeable_pools": (

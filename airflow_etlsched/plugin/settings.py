@@ -11,6 +11,7 @@ from airflow.configuration import conf
 
 from ..core.errors import InputError
 from ..core.objectives import Adaptation, read_selector, read_weights
+from ..core.options import MaxDelay, read_max_delay
 from ..core.parsing import read_duration, read_number
 from ..core.policies import Policy, policy_named
 from ..estimates.estimator import Estimator
@@ -45,7 +46,8 @@ class Settings:
 
 def read_settings() -> Settings:
     groups = _option("interchangeable_pools", _read_groups)
-    policy = replace(_option("policy", policy_named), max_wait=_option("max_wait", read_duration))
+    max_wait, max_delay = _option("max_wait", read_duration), _option("max_delay", read_max_delay)
+    policy = with_limits(_option("policy", policy_named), max_wait, max_delay)
     if policy.adaptation:
         weights, selector = _option("objectives", read_weights), _option("selector", read_selector)
         policy = replace(policy, adaptation=Adaptation(weights, selector, int(_option("seed", read_number))))
@@ -60,10 +62,17 @@ def read_settings() -> Settings:
     )
 
 
+def with_limits(policy: Policy, max_wait: float, max_delay: MaxDelay) -> Policy:
+    """A published method makes no promise, whatever `max_delay` is."""
+    return replace(policy, max_wait=max_wait, max_delay=policy.max_delay and max_delay)
+
+
 def _option(name: str, read: Callable[[str], Value]) -> Value:
     default = OPTIONS[name][1]
     try:
-        return read((conf.get("etlsched", name, fallback=default) or default).strip())
+        # Raw, because airflow.cfg would otherwise refuse a lone % in max_delay.
+        text = conf.get("etlsched", name, fallback=default, raw=True) or default
+        return read(text.replace("%%", "%").strip())
     except (InputError, msgspec.DecodeError) as problem:
         raise InputError(f"[etlsched] {name}: {problem}") from None
 

@@ -87,14 +87,23 @@ def _dag_findings(context: ReadContext, blueprints: list[AirflowDag], pools: dic
                     f"DAG {blueprint.dag_id!r}, task {task_id!r}: name its executor {executor.rpartition('.')[2]!r}, "
                     "which works with and without etlsched.",
                 )
-        if blueprint.has_own_weight_rule:
-            yield Diagnosis("warning", f"DAG {blueprint.dag_id!r}: its custom weight_rule plays no part in our order.")
         for outline in blueprint.outlines:
             place, own = f"DAG {blueprint.dag_id!r}, task {outline.task.task_id!r}", context.estimator.speeds(outline)
             if unknown := sorted(own.keys() - pools.keys()):
                 yield Diagnosis("warning", f"{place}: pool {unknown[0]!r} does not exist.")
             elif all(pools[name] < outline.task.slots for name in own):
                 yield Diagnosis("warning", f"{place}: no pool that it may use has {outline.task.slots} slot(s).")
+    unseen = [
+        blueprint.dag_id
+        for blueprint in blueprints
+        if any(o.task.sensor_timeout is None and o.task.task_id not in blueprint.mapped for o in blueprint.outlines)
+    ]
+    if unseen:
+        yield Diagnosis(
+            "warning",
+            f"The timeouts of sensors cannot be seen in {len(unseen)} DAG(s), such as {unseen[0]!r}. "
+            "Install the package for the DAG processor too, give it the scheduler's [core] executor, and restart it.",
+        )
     weighted = sum(any(o.task.weight != DEFAULT_PRIORITY for o in blueprint.outlines) for blueprint in blueprints)
     if weighted > len(blueprints) / 2:
         text = f"{weighted} of {len(blueprints)} DAGs set priority_weight, which outranks shortest-first."

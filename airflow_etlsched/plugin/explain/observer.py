@@ -14,22 +14,25 @@ from airflow.models.dagrun import DagRun
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from ...core.decide import decide
+from ...core.decide import decide, ordering_for
+from ...core.default.priority import declared_priority
 from ...core.explain import explain
+from ...core.model.reason import RankReason
 from ...core.model.run import DONE, RUNNING, Run
+from ...core.options import NO_PROMISE, MaxDelay, read_max_delay
 from ...core.plan import Plan
-from ...core.policies import POLICIES
+from ...core.policies import POLICIES, Policy
 from ...simulation.forecast import Forecast, Present, forecast
-from .. import compat
 from ..history.executions import by_task, finished_runs, read_executions
 from ..history.overheads import Overheads
-from ..scheduler.planner import MIN_GRACE
-from ..store.heartbeat import policy_in_force
+from ..settings import with_limits
+from ..store.heartbeat import Presence, presence
 from ..sync import queries
 from ..sync.estimated_dags import LAUNCH_SECONDS
+from ..sync.executor_limits import ExecutorLimits
+from ..sync.promise_review import PromiseReview
 from ..sync.state_sync import StateSync
 from . import upcoming
-from .rank_reason import RankReason, rank_reason
 from .read_context import ReadContext
 
 SET_UP_SECONDS = 0.3  # inside a task, around its own code; history includes it and hints do not
@@ -72,6 +75,8 @@ class RunOutlook:
     deadline: float | None = None
     deadline_task: str | None = None
     chance_late: float | None = None
+    stock_finish: float | None = None  # when stock Airflow would have ended it
+    promised: float | None = None  # that, plus max_delay
 
 
 @dataclass(slots=True)
@@ -109,15 +114,15 @@ class Observer:
     def __init__(self, session: Session) -> None:
         self._context = ReadContext(session)
         self._sync: StateSync | None = None
+        self._review: PromiseReview | None = None
         self._learned: dict[str, float] = {}
         self._measured = (-math.inf, 0.0)
 
     def snapshot(self, session: Session, ranges: bool = True) -> Snapshot:
-        in_force, schedulers = policy_in_force(session), live_schedulers(session)
-        sync = self._update(session, in_force if in_force in POLICIES else "airflow")
+        scheduler, schedulers = presence(session), live_schedulers(session)
+        scheduler = scheduler if scheduler and scheduler.mode == "on" else None
+        sync = self._update(session, self._policy_of(scheduler), schedulers)
         state, policy = sync.state, sync.settings.policy
-        state.resize(state.capacity, compat.parallelism() * max(schedulers, 1))
-        state.free_workers = state.parallelism - sum(run.running for run in state.runs.values())
         plan = decide(state, policy, thorough=policy.reservations < math.inf)
 
         runs = [view.run for view in sync.views.values() if not view.header.paused]
@@ -125,11 +130,11 @@ class Observer:
         present = Present(
             state, runs, upcoming.due_runs(session, sync), queries.max_active_runs(session), self._handover(session)
         )
-        size = sum(len(run.jobs) for run in runs) or 1
+        size = sum(job.status != DONE for run in runs for job in run.jobs) or 1
         future = forecast(present, policy, min(max(SAMPLE_BUDGET // size, MIN_SAMPLES), MAX_SAMPLES) * ranges)
         return Snapshot(
             state.now,
-            in_force,
+            scheduler.policy if scheduler else None,
             schedulers,
             state.capacity,
             _queue(sync, plan, future),
@@ -151,12 +156,21 @@ class Observer:
             self._measured = (time.time(), max(total - LAUNCH_SECONDS, loop) if total else loop + SET_UP_SECONDS)
         return self._measured[1]
 
-    def _update(self, session: Session, policy: str) -> StateSync:
+    def _policy_of(self, scheduler: Presence | None) -> Policy:
+        """With the scheduler's own limits: this process may be configured differently."""
+        if scheduler is None or scheduler.policy not in POLICIES:
+            return POLICIES["airflow"]
+        own = self._context.settings.policy
+        max_delay = read_max_delay(scheduler.max_delay) if scheduler.max_delay else own.max_delay or MaxDelay()
+        max_wait = own.max_wait if scheduler.max_wait is None else scheduler.max_wait
+        return with_limits(POLICIES[scheduler.policy], max_wait, max_delay)
+
+    def _update(self, session: Session, policy: Policy, schedulers: int) -> StateSync:
         context, now = self._context, time.time()
-        if self._sync is None or self._sync.settings.policy.name != policy:
-            chosen = replace(POLICIES[policy], max_wait=context.settings.policy.max_wait)
-            settings = replace(context.settings, policy=chosen, pools=frozenset())
+        if self._sync is None or vars(self._sync.settings.policy) != vars(policy):
+            settings = replace(context.settings, policy=policy, pools=frozenset())
             self._sync = StateSync(settings, context.estimator, context.dag_cache)
+            self._review = PromiseReview(self._sync) if policy.max_delay else None
         stale = [name for name in queries.active_dags(session) if now - self._learned.get(name, 0.0) > RELEARN_SECONDS]
         memories = context.estimator.memory.dags
         before = {name: memories[name].learned_until for name in stale if name in memories}
@@ -164,7 +178,10 @@ class Observer:
             context.learner.catch_up(session, stale)
         self._learned |= dict.fromkeys(stale, now)
         self._sync.invalidate({n for n in stale if n in memories and memories[n].learned_until != before.get(n)})
-        self._sync.update(session, time.time(), MIN_GRACE)
+        limits = ExecutorLimits.seen_from_outside(schedulers, queries.tasks_on_workers(session))
+        self._sync.update(session, time.time(), limits)
+        if self._review:
+            self._review.work(session)
         return self._sync
 
 
@@ -172,7 +189,7 @@ def _queue(sync: StateSync, plan: Plan, future: Forecast) -> list[Waiting]:
     now = sync.state.now
     waiting: list[Waiting] = []
     remaining: dict[Run, float] = {}
-    for job, entry in sync.state.queue_for(plan.policy).in_order().items():
+    for job, entry in ordering_for(sync.state, sync.settings.policy).in_order().items():
         row, placed = sync.views[job.run.key].rows.get(job), future.placed.get(job)
         if row is None:
             continue
@@ -191,7 +208,8 @@ def _queue(sync: StateSync, plan: Plan, future: Forecast) -> list[Waiting]:
                 remaining[job.run],
                 job.since,
                 placed.start if placed else None,
-                *rank_reason(entry),
+                entry.reason,
+                declared_priority(job),
                 reason.cause.value if reason else "starting",
                 reason.detail if reason else "nothing holds it back, so it starts in the scheduler's next loop",
                 (*reason.behind.run.key, reason.behind.task.task_id) if reason and reason.behind else None,
@@ -216,6 +234,11 @@ def _runs(sync: StateSync, runs: list[Run], future: Forecast) -> list[RunOutlook
         )
         for run in runs
     ]
+    max_delay, stock_ends = sync.settings.policy.max_delay, sync.state.latest_starts.stock_ends
+    for run, outlook in zip(runs, found, strict=True):
+        outlook.stock_finish = end = stock_ends.get(run.key)
+        if end is not None and max_delay and max_delay != NO_PROMISE and not run.backfill:
+            outlook.promised = end + max_delay.allowance(end - run.arrival)
     found += [RunOutlook(*key, "paused", v.run.arrival, None) for key, v in sync.views.items() if v.header.paused]
     return sorted(found, key=lambda run: (run.finish or math.inf, run.dag_id, run.run_id))
 

@@ -28,7 +28,7 @@ def queued_runs(session: Session, sync: StateSync) -> list[Run]:
     for dag_id, run_id, due, queued, kind in rows.all():
         # A backfill has its own limit on active runs, which the forecast does not model.
         if kind != "backfill" and (run := _run(session, sync, dag_id, run_id, due.timestamp())):
-            run.arrival = run.idle_since = max(due, queued or due).timestamp()
+            run.arrival = run.started = max(due, queued or due).timestamp()
             runs.append(run)
     return runs
 

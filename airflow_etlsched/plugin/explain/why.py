@@ -14,12 +14,12 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from ...core.errors import InputError
-from ...core.explain import Cause
+from ...core.model.reason import RankReason
+from ...core.plan import Cause
 from ...report.wording import duration, moment
 from ..sync.dag_cache import DagCache
 from ..sync.queries import FINISHED_STATES
 from .observer import Snapshot, Waiting
-from .rank_reason import RankReason
 
 NAMED = 3  # holders or upstream tasks
 MAX_RUNS = 5
@@ -137,26 +137,35 @@ def _in_the_queue(snapshot: Snapshot, task: Waiting, may_read: MayRead) -> list[
     ahead = [
         w for w in snapshot.queue[: task.position - 1] if w.pool == task.pool or task.cause == Cause.PARALLELISM.value
     ]
+    if task.rank_reason not in (RankReason.WORK_LEFT, RankReason.POLICY):
+        said.append(f"Its place in the queue comes from {task.rank_reason}.")
     if ahead:
         grounds = Counter(_ground(other, task) for other in ahead)
         said.append(f"Tasks ahead of it: {', '.join(f'{n} {why}' for why, n in grounds.most_common(NAMED))}.")
     if task.expected_start is not None:
         said.append(f"It should start {moment(task.expected_start, now)}, in pool {task.pool}.")
+    run = next((run for run in snapshot.runs if (run.dag_id, run.run_id) == (task.dag_id, task.run_id)), None)
+    if run and run.promised and run.promised > now:
+        said.append(f"max_delay has its run end {moment(run.promised, now)} at the latest.")
     if snapshot.policy is None:
         said.append("etlsched is not ordering tasks here, so this is stock Airflow's order.")
     return said
 
 
 def _ground(other: Waiting, task: Waiting) -> str:
-    if other.rank_reason is not RankReason.BOOSTED and other.priority > task.priority:
+    """Why `other` is ahead of `task`."""
+    theirs, own = other.rank_reason, task.rank_reason
+    if own is RankReason.SENSOR and theirs is not own:
+        return "because it is a sensor that could only poll"
+    if theirs not in (RankReason.WEIGHT, RankReason.WORK_LEFT, RankReason.BACKFILL):
+        return f"because of {theirs}"
+    if other.priority > task.priority or (theirs is RankReason.WEIGHT and own is not theirs):
         return "with a higher priority_weight"
-    if task.rank_reason is RankReason.BACKFILLING and other.rank_reason is not RankReason.BACKFILLING:
+    if own is RankReason.BACKFILL and theirs is not own:
         return "in live runs, which go before backfills"
     if (other.dag_id, other.run_id) == (task.dag_id, task.run_id):
         return "earlier in its own run"
-    if other.rank_reason in (RankReason.WEIGHT, RankReason.BACKFILLING, RankReason.WORK_LEFT):
-        return "in runs with less work left"
-    return f"because of {other.rank_reason}"
+    return "in runs with less work left"
 
 
 def _not_in_the_queue(

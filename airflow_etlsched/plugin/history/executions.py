@@ -32,6 +32,7 @@ class Execution:
     state: str | None
     pool: str
     slots: int
+    weight: int | None
     version: Any
     scheduled: float | None
     queued: float | None
@@ -70,12 +71,14 @@ def read_executions(session: Session, run_ids: list[int]) -> dict[int, list[Exec
             logged[row[:4]].append(row[4:])
     has_log = {key[0] for key in logged}
 
-    rows = instance.add_columns(TI.try_number, TI.state, TI.pool, TI.pool_slots, TI.dag_version_id)
+    rows = instance.add_columns(TI.try_number, TI.state, TI.pool, TI.pool_slots, TI.priority_weight, TI.dag_version_id)
     rows = rows.add_columns(TI.scheduled_dttm, TI.queued_dttm, TI.start_date, TI.end_date)
     found: dict[int, list[Execution]] = defaultdict(list)
-    for run_id, task_id, index, region, try_number, state, pool, slots, version, *times in session.execute(rows):
+    for run_id, task_id, index, region, try_number, state, pool, slots, weight, version, *times in session.execute(
+        rows
+    ):
         scheduled, queued, start, end = (moment and moment.timestamp() for moment in times)
-        execution = Execution(task_id, index, state, pool, slots, version, scheduled, queued, start, end, start)
+        execution = Execution(task_id, index, state, pool, slots, weight, version, scheduled, queued, start, end, start)
         if start is not None and end is not None and queued is not None and end > start:
             if run_id in has_log:
                 _measure(execution, try_number, logged.get((run_id, task_id, index, region), []))

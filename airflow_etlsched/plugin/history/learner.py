@@ -133,10 +133,7 @@ class Learner:
         memory = self._estimator.memory.dags.setdefault(run.dag_id, DagMemory())
         since, memory.learned_until = memory.learned_until, run.end_date.timestamp()
         executions = read_executions(session, [run.id]).get(run.id, [])
-        version = max((execution.version for execution in executions if execution.version), default=None)
-        blueprint = (version and self._dag_cache.version(session, version)) or self._dag_cache.latest(
-            session, run.dag_id
-        )
+        blueprint = self._dag_cache.for_run(session, run.dag_id, (execution.version for execution in executions))
         if not blueprint:
             return
         # Runs overlap, so only what ended before a cleared run was started again can have been learned already.

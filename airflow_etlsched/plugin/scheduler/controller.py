@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -12,20 +13,21 @@ from typing import Any
 from airflow.executors.base_executor import BaseExecutor
 from sqlalchemy.orm import Session
 
-from ...core.errors import InputError
+from ...core.errors import InputError, OutOfTime
 from ..history.learner import Learner
 from ..settings import Settings, read_settings
 from ..store.heartbeat import Heartbeat
 from ..sync import queries
 from ..sync.dag_cache import DagCache
 from ..sync.executor_limits import ExecutorLimits
-from ..sync.state_sync import OutOfTime, StateSync
+from ..sync.state_sync import StateSync
 from . import gate, metrics
 from .adaptive import PolicyChooser
 from .fallback import Fallback, logged
 from .planner import Decision, Planner
 
 WARM_UP_SECONDS = 3.0
+BUDGET_SPENT = 0.7  # of time_budget; the rest is for the step that is under way by then
 UNCONTENDED_PAUSE = 10.0  # seconds between steps of learning, while no task has to wait
 LEARNING_FAILED = "learning failed; estimates stay as they are"
 
@@ -82,7 +84,7 @@ class Controller:
                 session = gate.scheduler_session()
                 self._plan(session, executors)
         except OutOfTime:
-            self._fallback.for_this_loop("still reading the database")
+            self._fallback.for_this_loop("time_budget is spent, and the next loop goes on reading")
         except Exception:
             self._planner, loop.passes, loop.decision = self._new_planner(), None, None
             self._fallback.for_this_loop("planning failed", with_traceback=True)
@@ -99,8 +101,9 @@ class Controller:
             return
         limits = ExecutorLimits(executors)
         passes = gate.Passes(pools_other_than=sorted(settings.pools))
+        deadline = started + BUDGET_SPENT * settings.time_budget
         if limits.free_workers > 0 and queries.anything_scheduled(session) and gate.lock_out_other_schedulers(session):
-            decision = self._planner.plan(session, limits, started + settings.time_budget)
+            decision = self._planner.plan(session, limits, deadline)
             if settings.mode == "on":
                 self._planner.carry_out(session, decision)
             self._loop.decision, passes = decision, decision.passes
@@ -108,6 +111,10 @@ class Controller:
             metrics.record_planning_time(took)
             if took > settings.time_budget:
                 self._fallback.after_overrun(took)
+        elif self._planner.needs_review and queries.anything_scheduled(session):
+            # Nothing can be admitted in this loop, but the next decision needs the promise up to date.
+            with suppress(OutOfTime):
+                self._planner.prepare(session, limits, deadline)
         if settings.mode == "on":
             gate.admit_only(session, passes)
             self._loop.passes = passes

@@ -23,10 +23,11 @@ from ..store import moves
 from ..sync import queries
 from ..sync.dags import report_once
 from ..sync.executor_limits import ExecutorLimits
-from ..sync.state_sync import StateSync
+from ..sync.state_sync import MIN_GRACE, StateSync
 from .gate import Passes
+from .review_pace import ReviewPace
 
-MIN_GRACE, MAX_GRACE = 5.0, 30.0  # seconds that a slot is kept for a task that Airflow has yet to schedule
+MAX_GRACE = 30.0  # seconds
 MAX_REFUSALS = 3
 REFUSAL_MEMORY = 60.0  # seconds
 TRUST_ROOM = 10.0  # seconds; a pool may shrink, or a task be cleared
@@ -50,24 +51,35 @@ class Planner:
         self._refused_at: dict[Any, tuple[float, RunKey]] = {}
         self._room_until = -math.inf
         self._loop_seconds = 1.0
+        self._reviews = ReviewPace(sync) if sync.settings.policy.max_delay else None
         self.policy = sync.settings.policy  # under `adaptive`, the one that it has chosen
 
     def has_nothing_to_decide(self, session: Session) -> bool:
         """The runs of the last plan cannot get in each other's way, and no other has started."""
         return time.monotonic() < self._room_until and queries.running_runs(session) <= self.sync.views.keys()
 
-    def plan(self, session: Session, limits: ExecutorLimits, deadline: float) -> Decision:
-        sync, state, now = self.sync, self.sync.state, time.time()
+    @property
+    def needs_review(self) -> bool:
+        return self._reviews is not None and self._reviews.is_overdue
+
+    def prepare(self, session: Session, limits: ExecutorLimits, deadline: float) -> bool:
+        """Brings the state and the promise up to date, by `deadline` on the monotonic clock. True if no run can get in
+        another's way."""
+        now = time.time()
         self._room_until = -math.inf
         self._forgive(now)
-        sync.dags.executor_limits = limits
-        sync.update(session, now, min(max(MIN_GRACE, 3 * self._loop_seconds), MAX_GRACE), deadline)
-        state.resize(state.capacity, limits.parallelism)
-        state.free_workers = limits.free_workers
-        limits.count(state)
-        plan = decide(state, self.policy)
-        _report_small_pools(state)
-        if has_room := self._has_room(limits.parallelism):
+        self.sync.update(session, now, limits, lambda: time.monotonic() > deadline)
+        has_room = self._has_room(limits.parallelism)
+        if self._reviews:
+            # Half of the time that is left stays for the decision.
+            self._reviews.step(session, not has_room, (time.monotonic() + deadline) / 2)
+        return has_room
+
+    def plan(self, session: Session, limits: ExecutorLimits, deadline: float) -> Decision:
+        sync, has_room = self.sync, self.prepare(session, limits, deadline)
+        plan = decide(sync.state, self.policy, out_of_time=lambda: time.monotonic() > deadline)
+        _report_small_pools(sync.state)
+        if has_room:
             self._room_until = time.monotonic() + TRUST_ROOM
 
         # Airflow admits one batch a loop, in its own order. Under contention, only the front of a plan is sound alone.
@@ -80,7 +92,7 @@ class Planner:
         passes = Passes([*chosen, *left_to_airflow], unreadable, sorted(sync.settings.pools))
         decision = Decision(plan, passes, chosen, sum(len(view.rows) for view in sync.views.values()))
         if not has_room:
-            self._count_refusals(decision, now)
+            self._count_refusals(decision, sync.state.now)
         return decision
 
     def _has_room(self, parallelism: float) -> bool:
@@ -137,6 +149,7 @@ class Planner:
 
     def loop_took(self, seconds: float) -> None:
         self._loop_seconds += (seconds - self._loop_seconds) / 4
+        self.sync.grace = min(max(MIN_GRACE, 3 * self._loop_seconds), MAX_GRACE)
 
     def _forgive(self, now: float) -> None:
         for row_id, (when, key) in list(self._refused_at.items()):

@@ -25,11 +25,14 @@ class Presence(msgspec.Struct):
     time: float
     format: int = 1
     objectives: Weights | None = None  # as configured, if `policy` is the choice of the adaptive one
+    max_delay: str | None = None
+    max_wait: float | None = None
 
 
 class Heartbeat:
     def __init__(self, settings: Settings, objectives: Weights | None) -> None:
-        self._last = Presence(settings.mode, "", -math.inf, objectives=objectives)
+        self._last = Presence(settings.mode, "", -math.inf, objectives=objectives, max_wait=settings.policy.max_wait)
+        self._last.max_delay = str(settings.policy.max_delay) if settings.policy.max_delay else None
 
     def beat(self, policy: str) -> None:
         """Writes the row if it is getting old, or if the policy has changed."""

@@ -3,33 +3,23 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, timedelta, tzinfo
 from typing import Any
 
 from airflow.configuration import conf
 
-from ...core.model.dag import Task
+from ...core.model.dag import AIRFLOW_WEIGHT_RULES, Task
 from ...estimates.blueprint import Blueprint, Outline
 from ...estimates.hints import Hints
 from ...estimates.params import PARAM_NAMES, hints_from_params
 from .. import compat
+from .sensors import Watch, read_sensor
 
 MAX_REPORTS = 10_000
 
 log = logging.getLogger(__name__)
 _reported: set[tuple[str, ...]] = set()
-
-
-@dataclass(frozen=True, slots=True)
-class Watch:
-    """What a sensor, or an operator that triggers a DAG and waits, is waiting for."""
-
-    dag_id: str
-    task_ids: Sequence[str] = ()  # the whole run if this and the group are empty
-    group_id: str | None = None
-    triggers: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -43,7 +33,8 @@ class AirflowDag(Blueprint):
     # Tasks that Airflow is sure to schedule as soon as their upstream has succeeded.
     predictable: set[str] = field(default_factory=set)
     mapped: set[str] = field(default_factory=set)
-    has_own_weight_rule: bool = False
+    has_alert: bool = False  # a DeadlineAlert
+    reschedules: bool = False  # some sensor of it may
     problems: list[str] = field(default_factory=list)
     by_id: dict[str, Outline] = field(default_factory=dict)
 
@@ -58,15 +49,13 @@ def read_dag(dag: Any) -> AirflowDag:
     outlines: list[Outline] = []
     result = AirflowDag(dag.dag_id, outlines, dag.max_active_tasks, dag.timezone)
     result.timeout = dag.dagrun_timeout.total_seconds() if dag.dagrun_timeout else None
+    result.has_alert = bool(dag.deadline)
     default_queues = ("default", conf.get("operators", "default_queue"))
     dag_params = _hint_params(dag)
     for operator in dag.tasks:
         name = operator.task_id
         hints = _read_hints(operator, dag_params, result.problems)
         arguments = _arguments(operator)
-        # Only a mapped operator keeps the flag when it is deserialized.
-        is_sensor = "reschedule" in arguments or bool(arguments.get("_is_sensor"))
-        watch = _read_watch(arguments, is_sensor)
         task = Task(name, _plain(operator.pool, "default_pool"), {}, sorted(operator.upstream_task_ids))
         task.slots, task.weight = _plain(operator.pool_slots, 1), _plain(operator.priority_weight, 1)
         task.max_active_per_dag = operator.max_active_tis_per_dag
@@ -74,17 +63,20 @@ def read_dag(dag: Any) -> AirflowDag:
         if isinstance(timeout := operator.execution_timeout, timedelta) and timeout:
             task.timeout = timeout.total_seconds()
         task.blocking, task.transfer_cost = bool(hints.blocking), hints.transfer_cost or 0.0
-        reschedules = arguments.get("reschedule") or arguments.get("mode") == "reschedule"
-        task.polls = (watch is not None or is_sensor) and not reschedules
+        task.weight_rule = _weight_rule(arguments.get("_weight_rule") or arguments.get("weight_rule"))
+        if operator.is_teardown:
+            task.teardown_of = [other for other in task.upstream if dag.task_dict[other].is_setup]
+        watch = read_sensor(operator, arguments, task)
+        result.reschedules |= task.is_sensor and not task.polls
         outline = Outline(task, hints, operator.operator_name, repeats=compat.in_loop(operator))
         outline.instant = operator.inherits_from_empty_operator and not (
             operator.outlets or operator.inlets or operator.has_on_execute_callback or operator.has_on_success_callback
         )
+        task.needs_worker = not outline.instant
         outlines.append(outline)
         result.by_id[name] = outline
         queue = result.queues[name] = _plain(operator.queue, "default")
         outline.queue = None if queue in default_queues else queue
-        result.has_own_weight_rule |= _is_custom(arguments.get("_weight_rule") or arguments.get("weight_rule"))
         if isinstance(executor := operator.executor, str):
             result.executors[name] = executor
         if operator.get_needs_expansion():
@@ -111,14 +103,21 @@ def _plain(value: Any, default: Any) -> Any:
 
 def _arguments(operator: Any) -> dict[str, Any]:
     """Not through `getattr`: Airflow words an error for each one that is missing, which is most of them."""
-    own: dict[str, Any] = vars(operator)
-    return own | own["partial_kwargs"] if own.get("partial_kwargs") else own
+    arguments: dict[str, Any] = operator.partial_kwargs if operator.is_mapped else vars(operator)
+    return arguments
 
 
-def _is_custom(rule: object) -> bool:
-    """A weight rule is a name, a class's path, or an instance."""
-    path = rule if isinstance(rule, str) else f"{type(rule).__module__}."
-    return rule is not None and "." in path and not path.startswith(("airflow.", "airflow_etlsched."))
+def _weight_rule(rule: object) -> str:
+    """Airflow keeps a rule as its name, a class's path, or an instance."""
+    if rule is None:
+        return AIRFLOW_WEIGHT_RULES[0]
+    path = getattr(rule, "value", rule) if isinstance(rule, str) else f"{type(rule).__module__}.{type(rule).__name__}"
+    if path == "airflow_etlsched.UpwardRank":
+        return "upward_rank"
+    for name in AIRFLOW_WEIGHT_RULES:
+        if path in (name, f"airflow.task.priority_strategy._{name.title()}PriorityWeightStrategy"):
+            return name
+    return "custom"
 
 
 def _fixed_width(operator: Any) -> int | None:
@@ -143,20 +142,16 @@ def _read_hints(operator: Any, dag_params: dict[str, Any], problems: list[str]) 
     return hints
 
 
-def _read_watch(arguments: dict[str, Any], is_sensor: bool) -> Watch | None:
-    if arguments.get("wait_for_completion") and isinstance(dag_id := arguments.get("trigger_dag_id"), str):
-        return Watch(dag_id, triggers=True)
-    if not is_sensor or not isinstance(dag_id := arguments.get("external_dag_id"), str):
-        return None
-    task_ids = arguments.get("external_task_ids") or arguments.get("external_task_id") or ()
-    task_ids = [task_ids] if isinstance(task_ids, str) else [name for name in task_ids if isinstance(name, str)]
-    return Watch(dag_id, task_ids, arguments.get("external_task_group_id"))
+def named_tasks(watch: Watch, target: AirflowDag) -> list[str]:
+    """Empty if the watch names none, or one that the DAG lacks, such as a template."""
+    if watch.group_id:
+        return list(target.groups.get(str(watch.group_id), ()))
+    return list(watch.task_ids) if target.by_id.keys() >= set(watch.task_ids) else []
 
 
 def watched_tasks(watch: Watch, target: AirflowDag) -> list[str]:
-    """A name that is a template cannot be resolved here, so it means the whole run."""
-    names = target.groups.get(watch.group_id or "") or [name for name in watch.task_ids if name in target.by_id]
-    if names:
-        return list(names)
+    """The tasks that it names, or else the run's last ones."""
+    if names := named_tasks(watch, target):
+        return names
     upstream = {name for outline in target.outlines for name in outline.task.upstream}
     return [name for name in target.by_id if name not in upstream]

@@ -9,7 +9,6 @@ from airflow.models.dag import DagModel
 from sqlalchemy.orm import Session
 
 from ...core.model.dag import Limit
-from ...core.state import State
 from .. import compat
 
 
@@ -25,6 +24,14 @@ class ExecutorLimits:
             if executor.parallelism < self.parallelism
         }
 
+    @classmethod
+    def seen_from_outside(cls, schedulers: int, busy: int) -> ExecutorLimits:
+        """For a process that is no scheduler, and so has no executors to ask."""
+        limits = cls()
+        limits.parallelism = compat.parallelism() * max(schedulers, 1)
+        limits.free_workers = limits.parallelism - busy
+        return limits
+
     def limit_for(self, session: Session, dag_id: str, wanted: str | None) -> Limit | None:
         """As Airflow chooses: the team's own executors first, and the first of them if the task names none."""
         if not self._limits:
@@ -37,7 +44,6 @@ class ExecutorLimits:
                     return self._limits.get(executor)
         return None
 
-    def count(self, state: State) -> None:
-        """The database has every scheduler's tasks, and the limit is on this one's."""
-        for executor, (key, _) in self._limits.items():
-            state.active_instances[key] = executor.slots_occupied
+    def occupied(self) -> dict[tuple[str, ...], int]:
+        """The database has every scheduler's tasks, and these limits are on this one's."""
+        return {key: executor.slots_occupied for executor, (key, _) in self._limits.items()}

@@ -3,92 +3,107 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from datetime import datetime, time
 
 from sqlalchemy.orm import Session
 
-from ...core.model.dag import Dag
+from ...core.model.dag import Dag, Task
 from ...core.model.run import Job, Need, Run
-from ...core.state import State
 from . import queries
-from .dags import AirflowDag, Watch, watched_tasks
-from .run_view import RunView, deadlines, is_done
+from .dags import AirflowDag, named_tasks, watched_tasks
+from .run_view import RunView, deadlines
+from .sensors import Watch
 
 MAX_CONSUMERS = 16  # future runs followed from one run's assets
+MAX_CHILDREN = 16  # triggered runs followed from one mapped task
 
 Lookup = Callable[[str], tuple[AirflowDag, Dag] | None]  # a DAG's latest version
+DatedRun = tuple[str, datetime]  # DAG and logical date
 
 
 class SensorLinks:
-    """Keeps the needs of runs with sensors up to date, as they and the runs that they watch change."""
+    """Works out the needs of runs with sensors again, when they or the DAGs that they watch have changed."""
 
     def __init__(self) -> None:
         self._changed: set[str] = set()  # DAGs
-        self._finished_dates: set[tuple[str, datetime]] = set()
+        self._finished: set[DatedRun] = set()
 
     def note_change(self, dag_id: str) -> None:
         self._changed.add(dag_id)
 
     def forget_finished_runs(self) -> None:
-        self._finished_dates = set()
+        self._finished = set()
 
-    def update(self, session: Session, state: State, views: Collection[RunView], latest: Lookup) -> None:
+    def changed_needs(
+        self, session: Session, views: Collection[RunView], latest: Lookup
+    ) -> Iterator[tuple[Run, list[Need]]]:
+        """A caller that stops early is offered the same runs again."""
         watching = [
             view
             for view in (views if self._changed else ())
-            if view.blueprint.watches
+            if view.open_sensors
             and not self._changed.isdisjoint({view.run.key[0], *(w.dag_id for w in view.blueprint.watches.values())})
         ]
         if watching:
             active = defaultdict(list)
             for view in views:
                 active[view.run.key[0]].append(view)
-            dates = {
-                (watch.dag_id, view.header.logical_date)
+            awaited = {
+                dated
                 for view in watching
-                for watch in open_watches(view).values()
-                if view.header.logical_date
+                for task in view.open_sensors
+                if (dated := _awaited_run(view, view.blueprint.watches[task.task_id]))
             }
-            self._finished_dates |= queries.finished_runs_on(session, dates - self._finished_dates)
+            self._finished |= queries.runs_that_have_ended(session, awaited - self._finished)
             for view in watching:
-                state.depart(view.run)
-                view.run.needs = sensor_needs(view, active, self._finished_dates, latest)
-                state.arrive(view.run)
+                needs = sensor_needs(view, active, self._finished, latest)
+                if list(map(_facts, needs)) != list(map(_facts, view.run.needs)):
+                    yield view.run, needs
         self._changed = set()
 
 
-def open_watches(view: RunView) -> dict[str, Watch]:
-    """A sensor that resumes from its trigger has done its waiting."""
-    watches = view.blueprint.watches
-    jobs = (job for job in view.run.jobs if not (job in view.rows and view.rows[job].next_method))
-    return {job.task.task_id: watches[job.task.task_id] for job in jobs if job.task.task_id in watches}
+def _facts(need: Need) -> tuple[object, ...]:
+    return need.task, need.run_key, need.dag, need.targets, need.met, need.sure
+
+
+def _awaited_run(view: RunView, watch: Watch) -> DatedRun | None:
+    return None if watch.date_offset is None else (watch.dag_id, view.date - watch.date_offset)
 
 
 def sensor_needs(
-    view: RunView, active: Mapping[str, Sequence[RunView]], finished: set[tuple[str, datetime]], latest: Lookup
+    view: RunView, active: Mapping[str, Sequence[RunView]], finished: Collection[DatedRun], latest: Lookup
 ) -> list[Need]:
-    """Airflow does not serialize `execution_delta` or `execution_date_fn`, so the run that a sensor watches is a guess.
-
-    It is the one with the same logical date or, if there is none, the nearest earlier active one.
-    """
     needs = []
-    date = view.header.logical_date
-    for name, watch in open_watches(view).items():
-        task, others = view.run.dag.by_id[name], [other for other in active.get(watch.dag_id, ()) if other is not view]
+    for task, starts in view.open_sensors.items():
+        watch = view.blueprint.watches[task.task_id]
+        others = [other for other in active.get(watch.dag_id, ()) if other is not view]
         if watch.triggers:
-            others = [other for other in others if other.run.arrival >= view.run.arrival]
-        elif date is not None:
-            if (watch.dag_id, date) in finished:
-                continue
-            others = [other for other in others if (other.header.logical_date or other.header.run_after) <= date]
-        if others:
-            other = max(others, key=lambda other: (other.header.logical_date or other.header.run_after, other.run.key))
-            targets = [other.run.dag.by_id[target] for target in watched_tasks(watch, other.blueprint)]
-            needs.append(Need(task, other.run.key, other.run.dag, targets, met=is_done(other.run, targets)))
-        elif watch.dag_id != view.run.dag.dag_id and (found := latest(watch.dag_id)):
-            needs.append(Need(task, (watch.dag_id, ""), found[1], ()))
+            found, is_to_come = _triggered_runs(others, starts), not starts and task.polls
+        elif awaited := _awaited_run(view, watch):
+            found = [other for other in others if other.header.logical_date == awaited[1]]
+            is_to_come = not found and awaited not in finished
+        else:  # a guess: the same date, or else the nearest earlier one
+            earlier = sorted((other for other in others if other.date <= view.date), key=lambda o: (o.date, o.run.key))
+            found, is_to_come = earlier[-1:], False
+        needs += [_need(task, watch, other) for other in found]
+        if is_to_come and watch.exact and watch.dag_id != view.run.key[0] and (target := latest(watch.dag_id)):
+            needs.append(Need(task, (watch.dag_id, ""), target[1], (), creates=watch.triggers))
     return needs
+
+
+def _triggered_runs(others: list[RunView], starts: list[float]) -> list[RunView]:
+    """A guess: the first runs to arrive after the task's instances started, one for each."""
+    first = min(starts, default=None)
+    later = [other for other in others if first is not None and other.run.arrival >= first]
+    return sorted(later, key=lambda other: (other.run.arrival, other.run.key))[: min(len(starts), MAX_CHILDREN)]
+
+
+def _need(task: Task, watch: Watch, other: RunView) -> Need:
+    targets = [other.run.dag.by_id[name] for name in watched_tasks(watch, other.blueprint)]
+    is_resolved = bool(named_tasks(watch, other.blueprint)) or not (watch.task_ids or watch.group_id)
+    sure = watch.exact and watch.date_offset is not None and is_resolved
+    return Need(task, other.run.key, other.run.dag, targets, other.unfinished.isdisjoint(targets), sure)
 
 
 def future_consumers(view: RunView, consumers: Mapping[str, Mapping[str, list[str]]], latest: Lookup) -> list[Run]:
@@ -97,16 +112,12 @@ def future_consumers(view: RunView, consumers: Mapping[str, Mapping[str, list[st
     for producer in runs:  # grows
         for dag_id, outlets in sorted(consumers.get(producer.dag.dag_id, {}).items()):
             targets = [producer.dag.by_id[name] for name in outlets if name in producer.dag.by_id]
-            if (
-                dag_id in seen
-                or len(runs) > MAX_CONSUMERS
-                or is_done(producer, targets)
-                or not (found := latest(dag_id))
-            ):
+            is_done = not targets or (producer is view.run and view.unfinished.isdisjoint(targets))
+            if dag_id in seen or len(runs) > MAX_CONSUMERS or is_done or not (found := latest(dag_id)):
                 continue
             seen.add(dag_id)
             blueprint, dag = found
-            run = Run(dag, f"(after {'/'.join(view.run.key)})", view.run.arrival, view.run.backfill)
+            run = Run(dag, f"(after {'/'.join(view.run.key)})", view.run.arrival, view.run.backfill, speculative=True)
             run.jobs = [Job(run, task) for task in dag.tasks]
             run.needs = [Need(task, producer.key, producer.dag, targets) for task in dag.tasks if not task.parents]
             # A deadline given as a duration only starts to count when the run exists.

@@ -13,8 +13,10 @@ from typing import Any
 from airflow.models.asset import DagScheduleAssetReference, TaskOutletAssetReference
 from airflow.models.dag import DagModel
 from airflow.models.dagrun import DagRun
+from airflow.models.deadline import Deadline
 from airflow.models.pool import Pool
 from airflow.models.taskinstance import TaskInstance as TI
+from airflow.models.taskreschedule import TaskReschedule
 from sqlalchemy import bindparam, case, exists, func, select, tuple_
 from sqlalchemy.orm import Session, aliased
 
@@ -37,6 +39,7 @@ OF_ITS_RUN = (TI.dag_id == DagRun.dag_id) & (TI.run_id == DagRun.run_id)
 _GIVEN_RUNS = DagRun.id.in_(bindparam("runs", expanding=True))
 _ONE_SCHEDULED: Any = select(TI.dag_id).where(TI.state == "scheduled").limit(1)
 _RUNNING_RUNS: Any = select(DagRun.dag_id, DagRun.run_id).where(DagRun.state == "running")
+_RUN_SIZES: Any = select(DagRun.id, func.count(TI.id)).join(TI, OF_ITS_RUN).where(_GIVEN_RUNS).group_by(DagRun.id)
 _POOLS: Any = select(Pool.pool, Pool.slots, Pool.include_deferred, Pool.team_name)
 _POOL_USE: Any = (
     select(TI.pool, TI.state, TI.queue, func.sum(TI.pool_slots), func.min(TI.queued_dttm))
@@ -57,6 +60,10 @@ class PoolRow:
 
 def anything_scheduled(session: Session) -> bool:
     return session.scalar(_ONE_SCHEDULED) is not None
+
+
+def tasks_on_workers(session: Session) -> int:
+    return session.scalar(select(func.count(TI.id)).where(TI.state.in_(ON_A_WORKER))) or 0
 
 
 def running_runs(session: Session) -> set[RunKey]:
@@ -127,7 +134,16 @@ def _headers() -> Any:
     is_backfill = case(
         (DagRun.run_type == "backfill", True), (was_cleared | (DagRun.run_type == "manual"), newer_date), else_=False
     )
+    earlier = aliased(DagRun)
+    is_on_timetable = (DagRun.run_type == "scheduled") & ~was_cleared
+
+    def of_previous_run(column: Any) -> Any:
+        same_dag = (earlier.dag_id == DagRun.dag_id) & (earlier.run_type == "scheduled")
+        query = select(column).where(same_dag, earlier.logical_date < DagRun.logical_date)
+        return case((is_on_timetable, query.order_by(earlier.logical_date.desc()).limit(1).scalar_subquery()))
+
     query = select(
+        DagRun.id,
         DagRun.dag_id,
         DagRun.run_id,
         DagRun.logical_date,
@@ -136,10 +152,40 @@ def _headers() -> Any:
         DagRun.start_date,
         DagRun.conf,
         DagModel.max_active_tasks,
+        DagModel.max_active_runs,
+        is_on_timetable.label("scheduled"),
+        of_previous_run(earlier.queued_at).label("previous_queued_at"),
+        of_previous_run(earlier.end_date).label("previous_end_date"),
         (DagModel.is_paused | DagModel.bundle_name.is_(None)).label("paused"),
         is_backfill.label("backfill"),
     ).join(DagModel, DagModel.dag_id == DagRun.dag_id)
     return query.where(_GIVEN_RUNS)
+
+
+def run_sizes(session: Session, run_ids: list[int]) -> dict[int, int]:
+    return dict(session.execute(_RUN_SIZES, {"runs": run_ids}).all())
+
+
+def alerts(session: Session, run_ids: list[int]) -> dict[int, float]:
+    """When each run's next DeadlineAlert fires."""
+    query: Any = select(Deadline.dagrun_id, func.min(Deadline.deadline_time)).group_by(Deadline.dagrun_id)
+    rows = session.execute(query.where(Deadline.dagrun_id.in_(run_ids), ~Deadline.missed))
+    return {run_id: moment.timestamp() for run_id, moment in rows}
+
+
+def first_pokes(session: Session, run_ids: list[int]) -> dict[Any, float]:
+    """By row id, for sensors that have been rescheduled: each poke resets the row's own `start_date`."""
+    query: Any = select(TI.id, func.min(TaskReschedule.start_date)).join(TaskReschedule, TaskReschedule.ti_id == TI.id)
+    rows = session.execute(query.join(DagRun, OF_ITS_RUN).where(_GIVEN_RUNS).group_by(TI.id), {"runs": run_ids})
+    return {row_id: moment.timestamp() for row_id, moment in rows}
+
+
+def recent_runs(session: Session, after_id: int, also: list[int], limit: int) -> list[Any]:
+    """By id alone, since Airflow has no index on when a run ended."""
+    query: Any = select(DagRun.id, DagRun.state, DagRun.queued_at, DagRun.end_date)
+    rows = list(session.execute(query.where(DagRun.id > after_id).order_by(DagRun.id.desc()).limit(limit)))
+    known = [run_id for run_id in also if run_id <= after_id]
+    return rows + [row for part in chunks(known) for row in session.execute(query.where(DagRun.id.in_(part)))]
 
 
 def task_instances(session: Session, run_ids: list[int]) -> dict[RunKey, list[Any]]:
@@ -151,6 +197,7 @@ def task_instances(session: Session, run_ids: list[int]) -> dict[RunKey, list[An
 
 @cache
 def _task_rows() -> Any:
+    is_in_this_try = TI.state.in_(("running", *PARKED_STATES, *FINISHED_STATES)) | TI.next_method.is_not(None)
     query = select(
         TI.dag_id,
         TI.run_id,
@@ -160,15 +207,19 @@ def _task_rows() -> Any:
         TI.pool,
         TI.queue,
         TI.pool_slots,
+        TI.priority_weight,
         TI.dag_version_id,
         TI.next_method,
         TI.map_index.label("map_index"),
-        # One time for each row: parsing times is most of the cost of reading it.
+        # Parsing times is most of the cost of reading a row, so each is null unless it is needed.
         case(
             {"scheduled": TI.scheduled_dttm, "queued": TI.queued_dttm, "running": TI.queued_dttm},
             value=TI.state,
             else_=TI.end_date,
         ).label("since"),
+        case((TI.state.in_(FINISHED_STATES), TI.queued_dttm)).label("queued"),
+        case((is_in_this_try, TI.start_date)).label("started"),
+        case((is_in_this_try & (TI.start_date < TI.scheduled_dttm), TI.scheduled_dttm)).label("resumed"),
     )
     return query.join(DagRun, OF_ITS_RUN).where(_GIVEN_RUNS)
 
@@ -191,9 +242,10 @@ def reported_rows(session: Session, run_ids: list[int]) -> dict[RunKey, Counts]:
     return found
 
 
-def finished_runs_on(session: Session, dates: Iterable[tuple[str, datetime]]) -> set[tuple[str, datetime]]:
-    """Which of these (DAG, logical date) pairs have a finished run."""
-    query: Any = select(DagRun.dag_id, DagRun.logical_date).where(DagRun.state.in_(FINISHED_RUN_STATES))
+def runs_that_have_ended(session: Session, dates: Iterable[tuple[str, datetime]]) -> set[tuple[str, datetime]]:
+    """Which of these (DAG, logical date) pairs have a run that has ended, even if it has been cleared since."""
+    has_ended = DagRun.state.in_(FINISHED_RUN_STATES) | (DagRun.clear_number > 0)
+    query: Any = select(DagRun.dag_id, DagRun.logical_date).where(has_ended)
     pair = tuple_(DagRun.dag_id, DagRun.logical_date)
     return {(row[0], row[1]) for part in chunks(list(dates)) for row in session.execute(query.where(pair.in_(part)))}
 

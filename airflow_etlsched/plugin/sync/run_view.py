@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, cast
 
 from ...core.errors import InputError
@@ -18,19 +19,39 @@ from .dags import AirflowDag, report_once
 from .queries import FINISHED_STATES, ON_A_WORKER, PARKED_STATES
 
 RESUME_SECONDS = 5.0  # what a task usually has left after its trigger fires
+CREATION_SECONDS = 60.0  # within which Airflow creates a run that max_active_runs has held back
+
+
+@dataclass(slots=True)
+class RunRows:
+    """What the database holds of one run."""
+
+    header: Any  # the run's own row
+    tasks: list[Any]
+    moved: Mapping[Any, MoveRecord] = field(default_factory=dict)  # the scheduled rows that we have moved, by id
+    first_pokes: Mapping[Any, float] = field(default_factory=dict)  # of rescheduled sensors, by id
+    alert: float | None = None
 
 
 @dataclass(slots=True, eq=False)
 class RunView:
     run: Run
     blueprint: AirflowDag
-    header: Any  # the run's own row
+    header: Any
+    moved: Mapping[Any, MoveRecord]
     rows: dict[Job, Any] = field(default_factory=dict)  # of the jobs that Airflow could admit now
     unknown: list[Any] = field(default_factory=list)  # scheduled rows that are left to Airflow
-    moved: Mapping[Any, MoveRecord] = field(default_factory=dict)  # the scheduled rows that we have moved, by id
+    unfinished: set[Task] = field(default_factory=set)
+    # The tasks that have yet to wait for another DAG, or are doing so, each with when its instances started.
+    open_sensors: dict[Task, list[float]] = field(default_factory=dict)
     expires: float = math.inf
     may_widen: bool = False  # a mapped task has yet to be expanded
     consumers: list[Run] = field(default_factory=list)  # the runs that its assets will trigger
+
+    @property
+    def date(self) -> datetime:
+        """What its sensors take for its logical date."""
+        return cast(datetime, self.header.logical_date or self.header.run_after)
 
     def own_queue(self, row: Any) -> str:
         """As it was before any move of ours."""
@@ -47,72 +68,97 @@ class Rules:
     is_ours: Callable[[Any], bool]  # of a row
     queues: Mapping[str, str]  # that a task takes when it is moved to a pool
     stay_home: Collection[Any]  # ids of rows that were once moved to a pool that started nothing
+    undated_offset: float = 0.0  # puts runs without a logical date where the database sorts them
 
 
-def view_run(
-    header: Any, rows: list[Any], moved: Mapping[Any, MoveRecord], blueprint: AirflowDag, dag: Dag, rules: Rules
-) -> RunView:
-    due = header.run_after.timestamp()
-    started = (header.start_date or header.run_after).timestamp()
-    run = Run(dag, header.run_id, (header.queued_at or header.start_date or header.run_after).timestamp())
-    run.backfill = bool(header.backfill)
-    run.deadlines = deadlines(blueprint, dag, due)
-    run.started, run.timeout = started, blueprint.timeout
-    view = RunView(run, blueprint, header, moved=moved)
-
+def view_run(source: RunRows, blueprint: AirflowDag, dag: Dag, rules: Rules) -> RunView:
+    run = _new_run(source, blueprint, dag, rules)
+    view = RunView(run, blueprint, source.header, source.moved)
     by_task: dict[str, list[Any]] = defaultdict(list)
-    for row in rows:
+    for row in source.tasks:
         by_task[row.task_id].append(row)
     for name in by_task.keys() - dag.by_id.keys():
         view.unknown += [row for row in by_task[name] if row.state == "scheduled"]
 
     succeeded: dict[Task, float] = {}  # and when
-    last_end = started
     for task in dag.ordered:
-        own, outline = by_task.get(task.task_id, []), blueprint.by_id[task.task_id]
+        own = by_task.get(task.task_id, [])
         unblocked = None
         if all(parent in succeeded for parent in task.parents):
-            unblocked = max((succeeded[parent] for parent in task.parents), default=started)
+            unblocked = max((succeeded[parent] for parent in task.parents), default=run.started)
         if own and all(row.state == "success" for row in own):
-            succeeded[task] = max(row.since.timestamp() if row.since else started for row in own)
-        elif outline.instant and unblocked is not None:
+            succeeded[task] = max(row.since.timestamp() if row.since else run.started for row in own)
+        elif not task.needs_worker and unblocked is not None:
             succeeded[task] = unblocked
-        # Airflow schedules a successor a loop or more late. Meanwhile lesser work would take its slot.
-        imminent = unblocked is not None and rules.now < unblocked + rules.grace
-        imminent = imminent and task.task_id in blueprint.predictable and not header.paused
-        numbers: set[int] = set()
-        for row in own:
-            if row.state in FINISHED_STATES:
-                last_end = max(last_end, row.since.timestamp() if row.since else started)
-                continue
-            number = row.map_index
-            while number in numbers:  # passes of a loop, and their mapped tasks, repeat indexes
-                number += 1
-            numbers.add(number)
-            job = Job(run, task, None if number < 0 else number)
-            view.may_widen |= row.map_index < 0 and task.task_id in blueprint.mapped
-            if row.state is not None:
-                job.count = 1.0
-            _read_row(job, row, view, rules)
-            if job.status == READY and (header.paused or not rules.is_ours(row)):
-                job.status = PENDING
-                if not header.paused:
-                    view.unknown.append(row)
-            elif job.status == READY:
-                view.rows[job] = row
-            elif row.state is None and unblocked is not None and imminent and rules.is_ours(row):
-                job.status, job.since = READY, unblocked
-                view.expires = min(view.expires, unblocked + rules.grace)
-            run.jobs.append(job)
-        if outline.repeats and numbers and task.instances > len(own):
-            passes_to_come = Job(run, task)
-            passes_to_come.name += " (later passes)"
-            passes_to_come.count = task.instances - len(own)
-            for job in run.jobs[-len(numbers) :]:
-                job.count = 1.0
-            run.jobs.append(passes_to_come)
-    run.idle_since = max(last_end, min((job.since for job in run.jobs if job.status == READY), default=rules.now))
+        _add_jobs(view, task, own, unblocked, source.first_pokes, rules)
     return view
+
+
+def _new_run(source: RunRows, blueprint: AirflowDag, dag: Dag, rules: Rules) -> Run:
+    header = source.header
+    due = header.run_after.timestamp()
+    run = Run(dag, header.run_id, _arrival(header), bool(header.backfill), header.id)
+    run.date = header.logical_date.timestamp() if header.logical_date else due + rules.undated_offset
+    run.started, run.timeout = (header.start_date or header.run_after).timestamp(), blueprint.timeout
+    run.scheduled, run.max_active_runs, run.alert = bool(header.scheduled), header.max_active_runs, source.alert
+    run.deadlines = deadlines(blueprint, dag, due)
+    run.speculative = bool(header.paused)  # stock Airflow would start none of its tasks either
+    return run
+
+
+def _arrival(header: Any) -> float:
+    """Airflow creates a scheduled run only once max_active_runs allows it, so the time that we made its predecessor
+    wait would otherwise excuse the same delay again. A run that catches up arrives no sooner than that predecessor."""
+    due: float = header.run_after.timestamp()
+    created: float = (header.queued_at or header.start_date or header.run_after).timestamp()
+    if header.previous_queued_at is not None:
+        previous_end = header.previous_end_date.timestamp() if header.previous_end_date else math.inf
+        if previous_end > created - CREATION_SECONDS:
+            created = min(created, header.previous_queued_at.timestamp())
+    return min(max(due, created), header.start_date.timestamp() if header.start_date else math.inf)
+
+
+def _add_jobs(
+    view: RunView, task: Task, rows: list[Any], unblocked: float | None, first_pokes: Mapping[Any, float], rules: Rules
+) -> None:
+    """`unblocked` is when all of the task's upstream had succeeded."""
+    run, blueprint, paused = view.run, view.blueprint, view.header.paused
+    # Airflow schedules a successor a loop or more late, and meanwhile other work would take its slot.
+    is_imminent = unblocked is not None and rules.now < unblocked + rules.grace
+    is_imminent = is_imminent and task.task_id in blueprint.predictable and not paused
+    repeats, watches = blueprint.by_id[task.task_id].repeats, task.task_id in blueprint.watches
+    numbers: set[int] = set()
+    for row in rows:
+        number, state = row.map_index, row.state
+        while number in numbers:  # passes of a loop, and their mapped tasks, repeat indexes
+            number += 1
+        numbers.add(number)
+        job = Job(run, task, None if number < 0 else number)
+        run.jobs.append(job)
+        job.slots, job.weight = row.pool_slots, row.priority_weight
+        if state is not None or (repeats and task.instances > len(rows)):
+            job.count = 1.0
+        if state in FINISHED_STATES:
+            _read_finished(job, row, first_pokes)
+            continue
+        _read_unfinished(job, row, view, rules)
+        _read_earlier_stints(job, row, first_pokes, rules.now)
+        view.unfinished.add(task)
+        view.may_widen |= number < 0 and task.task_id in blueprint.mapped
+        if watches and not (row.next_method and job.status != PARKED):  # one that resumes has done its waiting
+            view.open_sensors.setdefault(task, []).extend(filter(None, [job.first_started]))
+        if job.status == READY and (paused or not rules.is_ours(row)):
+            job.status = PENDING
+            if not paused:
+                view.unknown.append(row)
+        elif job.status == READY:
+            view.rows[job] = row
+        elif state is None and unblocked is not None and is_imminent and rules.is_ours(row):
+            job.status, job.since = READY, unblocked
+            view.expires = min(view.expires, unblocked + rules.grace)
+    if repeats and task in view.unfinished and task.instances > len(rows):
+        run.jobs.append(passes_to_come := Job(run, task, "later passes"))
+        passes_to_come.count = task.instances - len(rows)
 
 
 def _usable_pools(task: Task, row: Any, view: RunView, rules: Rules) -> dict[str, float]:
@@ -131,24 +177,55 @@ def _usable_pools(task: Task, row: Any, view: RunView, rules: Rules) -> dict[str
     return costs
 
 
-def _read_row(job: Job, row: Any, view: RunView, rules: Rules) -> None:
-    task = job.task
-    job.slots = row.pool_slots
+def _read_unfinished(job: Job, row: Any, view: RunView, rules: Rules) -> None:
+    task, state = job.task, row.state
     seconds = task.costs.get(row.pool, task.shortest)
-    costs = _usable_pools(task, row, view, rules)
+    costs = _pools_once_started(task, row) if state in ON_A_WORKER else _usable_pools(task, row, view, rules)
     if row.next_method:
         costs, seconds = {pool: min(cost, RESUME_SECONDS) for pool, cost in costs.items()}, min(seconds, RESUME_SECONDS)
         job.shortest = min(job.shortest, RESUME_SECONDS)
     if costs is not task.costs:
         job.choices = fastest_first(costs, row.pool)
-    if row.state == "scheduled":
+    if state == "scheduled":
         job.status = READY
-    elif row.state in ON_A_WORKER:
+    elif state in ON_A_WORKER:
         job.status, job.pool, job.estimate = RUNNING, row.pool, seconds
-    elif row.state in PARKED_STATES:
+    elif state in PARKED_STATES:
         job.status = PARKED
     if job.status != PENDING:
         job.since = min(row.since.timestamp(), rules.now) if row.since else rules.now
+
+
+def _read_finished(job: Job, row: Any, first_pokes: Mapping[Any, float]) -> None:
+    task, run = job.task, job.run
+    job.status, job.pool, job.estimate = DONE, row.pool, task.costs.get(row.pool, task.shortest)
+    if (costs := _pools_once_started(task, row)) is not task.costs:
+        job.choices = fastest_first(costs, row.pool)
+    job.ended = row.since.timestamp() if row.since else run.started
+    queued = row.queued.timestamp() if row.queued else math.inf
+    # A task that ended before its run was cleared is no part of this attempt's work.
+    job.took = job.ended - queued if run.arrival <= queued < job.ended else 0.0
+    if job.took:
+        job.since = queued
+        _read_earlier_stints(job, row, first_pokes, job.ended)
+
+
+def _pools_once_started(task: Task, row: Any) -> dict[str, float]:
+    """All of them, so that the promise knows where stock Airflow would have run it, unless a cluster policy chose."""
+    return task.costs if row.pool in task.costs else {row.pool: task.shortest}
+
+
+def _read_earlier_stints(job: Job, row: Any, first_pokes: Mapping[Any, float], now: float) -> None:
+    """When it first had a worker, and how long it has been deferred or rescheduled since."""
+    first = first_pokes.get(row.id) if first_pokes else None
+    if first is not None:
+        job.first_started, job.delay = first, max((now if job.status == PENDING else job.since) - first, 0.0)
+    elif row.started:
+        job.first_started = first = row.started.timestamp()
+        if job.status == PARKED or row.resumed:
+            job.delay = max((now if job.status == PARKED else row.resumed.timestamp()) - first, 0.0)
+    elif job.status == RUNNING:
+        job.first_started = job.since
 
 
 def deadlines(blueprint: AirflowDag, dag: Dag, due: float) -> Mapping[Task, float]:
@@ -159,10 +236,6 @@ def deadlines(blueprint: AirflowDag, dag: Dag, due: float) -> Mapping[Task, floa
         for task, hint in hinted
         if hint is not None
     }
-
-
-def is_done(run: Run, tasks: list[Task]) -> bool:
-    return not any(job.task in tasks and job.status != DONE for job in run.jobs)
 
 
 def known_rows(header: Any, blueprint: AirflowDag, reported: Counts | None) -> Counts:

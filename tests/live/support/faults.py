@@ -1,7 +1,12 @@
-"""Our executors, with a planner that misbehaves while $AIRFLOW_HOME/fault says so."""
+"""Our executors, with a planner that misbehaves while $AIRFLOW_HOME/fault says so.
 
+Each also records there when it thinks that stock Airflow would end each DAG's run.
+"""
+
+import json
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import text
@@ -14,7 +19,7 @@ from airflow_etlsched.plugin.scheduler import gate, planner
 real_decide = planner.decide
 
 
-def decide(state, policy):
+def decide(state, policy, **options):
     path = Path(os.environ["AIRFLOW_HOME"], "fault")
     fault = path.read_text() if path.exists() else ""
     if fault == "raise":
@@ -27,7 +32,11 @@ def decide(state, policy):
         gate.PLANNING_POINT = "a_function_that_airflow_no_longer_has"
     if fault.startswith("policy "):  # no fault, but it saves a restart for each policy
         policy = POLICIES[fault.split()[1]]
-    return real_decide(state, policy)
+    record = path.with_name(f"stock-ends-{os.getpid()}")
+    record.write_text(json.dumps({dag_id: end for (dag_id, _), end in state.latest_starts.stock_ends.items()}))
+    with suppress(FileNotFoundError):  # a test has just cleared these
+        record.replace(record.with_suffix(".json"))
+    return real_decide(state, policy, **options)
 
 
 planner.decide = decide

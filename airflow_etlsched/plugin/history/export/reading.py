@@ -13,6 +13,8 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from ....core.errors import InputError
+from ....core.model.analysis import airflow_weights
+from ....core.options import MaxDelay
 from ....simulation.files import DagSpec, OverheadSpec, PoolSpec, ScenarioSpec
 from ... import compat
 from ...settings import Settings
@@ -21,6 +23,7 @@ from ...sync.dag_cache import DagCache
 from ...sync.dags import AirflowDag
 from ..executions import Execution, by_task, finished_runs, read_executions
 from ..overheads import Overheads
+from .alerts import alert_times
 from .records import PastRun, Version
 from .sensors import link_sensors
 from .specs import dag_spec, run_spec
@@ -41,8 +44,9 @@ def export_history(
         advance(done, len(rows))
         part = rows[done : done + batch]
         executions = read_executions(session, [row.id for row in part])
+        alerts = alert_times(session, [row.id for row in part])
         for row in part:
-            exporter.add(row, executions.get(row.id, []))
+            exporter.add(row, executions.get(row.id, []), alerts.get(row.id))
         done += len(part)
         batch = max(1, min(2000, TASKS_PER_QUERY * len(part) // max(sum(map(len, executions.values())), 1)))
     advance(done, len(rows))
@@ -61,17 +65,16 @@ class _Exporter:
         self._session = session
         self._dag_cache = DagCache()
         self._estimator = settings.estimator()
+        self._max_delay = settings.policy.max_delay
         self._pools = queries.pools(session)
         self._by_blueprint: dict[AirflowDag, Version] = {}
         self._ends: dict[str, list[float]] = defaultdict(list)  # of each DAG's runs
         self._overheads = Overheads()
 
-    def add(self, row: Any, executions: list[Execution]) -> None:
+    def add(self, row: Any, executions: list[Execution], alert: float | None) -> None:
         started = row.start_date.timestamp()
         ran = [e for e in executions if e.held and e.end is not None and e.end > started]
-        version_id = max((execution.version for execution in ran if execution.version), default=None)
-        dag_cache, session = self._dag_cache, self._session
-        blueprint = (version_id and dag_cache.version(session, version_id)) or dag_cache.latest(session, row.dag_id)
+        blueprint = self._dag_cache.for_run(self._session, row.dag_id, (execution.version for execution in ran))
         if not blueprint or not any(execution.task_id in blueprint.by_id for execution in ran):
             self.left_out["none of their tasks ran on a worker" if blueprint else "their DAG is gone"] += 1
             return
@@ -84,6 +87,7 @@ class _Exporter:
         run = PastRun(row, version, min(row.queued_at.timestamp(), started) if was_held else started)
         ends.append(row.end_date.timestamp())
         version.runs.append(run)
+        run.alert = alert
 
         grouped = by_task(blueprint, ran)
         for name, own in grouped.items():
@@ -99,6 +103,8 @@ class _Exporter:
         outline, speeds = version.blueprint.by_id[name], version.speeds[name]
         last = own[-1]
         version.placed[name] = (outline.task.pool if last.pool in speeds else last.pool, last.slots)
+        if last.weight not in (None, version.weights[name]):
+            run.weights[name] = last.weight or 0
         seconds = [execution.held * speeds.get(execution.pool, 1.0) for execution in own]
         away = 0.0
         if outline.repeats and len(own) > 1:
@@ -126,7 +132,8 @@ class _Exporter:
                     costs = {pool: e.seconds or 1.0 for pool, e in estimates.items() if pool in self._pools}
                     home = costs.get(blueprint.by_id[name].task.pool) or fmean(costs.values() or [1.0])
                     speeds[name] = {pool: home / seconds for pool, seconds in costs.items()}
-                self.versions[shape] = Version(blueprint, speeds)
+                weights = airflow_weights(self._estimator.dag(blueprint))
+                self.versions[shape] = Version(blueprint, speeds, {task.task_id: w for task, w in weights.items()})
             self._by_blueprint[blueprint] = self.versions[shape]
         return self._by_blueprint[blueprint]
 
@@ -155,6 +162,7 @@ class _Exporter:
             runs=runs,
             parallelism=int(parallelism) if parallelism < 2**31 else None,
             overhead=OverheadSpec(round(launch, 3), round(handover, 3)),
+            max_delay=None if self._max_delay in (None, MaxDelay()) else str(self._max_delay),
             learn=True,
             format=1,
         )
@@ -180,4 +188,5 @@ class _Exporter:
 def _shape(outline: Any) -> tuple[Any, ...]:
     task = outline.task
     limits = (task.slots, task.weight, task.max_active_per_dag, task.max_active_per_run)
-    return (task.task_id, task.pool, *task.upstream, limits, task.polls, outline.instant, repr(outline.hints))
+    kind = (task.polls, task.sensor_timeout, task.weight_rule, *task.teardown_of)
+    return (task.task_id, task.pool, *task.upstream, limits, kind, outline.instant, repr(outline.hints))

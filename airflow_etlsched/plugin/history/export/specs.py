@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from statistics import fmean, median
+from statistics import fmean, median, mode
 
+from ....core.parsing import MAX_SECONDS
 from ....estimates.hints import deadline_after
 from ....simulation.files import DagSpec, RunSpec, RunWaitSpec, TaskSpec, WaitSpec
 from .records import PastRun, Version
@@ -19,6 +20,7 @@ def dag_spec(version: Version, max_active_runs: int | None) -> DagSpec:
         for run in version.runs
     ]
     common = sorted(set.intersection(*same_id))
+    rule = mode(outline.task.weight_rule for outline in blueprint.outlines)
     tasks = []
     for outline in blueprint.outlines:
         task, hints = outline.task, outline.hints
@@ -39,6 +41,10 @@ def dag_spec(version: Version, max_active_runs: int | None) -> DagSpec:
             task.max_active_per_dag or None,
             task.max_active_per_run or None,
         )
+        spec.weight_rule = None if task.weight_rule == rule else task.weight_rule
+        spec.teardown_of = tuple(task.teardown_of)
+        if task.sensor_timeout is not None and task.sensor_timeout <= MAX_SECONDS:
+            spec.sensor_timeout = task.sensor_timeout
         spec.polls = task.polls and name not in version.defers
         spec.operator, spec.measured, spec.blocking = (
             outline.operator,
@@ -48,7 +54,7 @@ def dag_spec(version: Version, max_active_runs: int | None) -> DagSpec:
         tasks.append(spec)
     version_of = blueprint.dag_id if version.name != blueprint.dag_id else None
     return DagSpec(
-        version.name, tasks, max(blueprint.max_active_tasks, 1), max_active_runs, version_of, blueprint.timeout
+        version.name, tasks, max(blueprint.max_active_tasks, 1), max_active_runs, version_of, blueprint.timeout, rule
     )
 
 
@@ -84,5 +90,7 @@ def run_spec(run: PastRun, dag: DagSpec, origin: float) -> RunSpec:
         pauses={name: round(seconds, 3) for name, seconds in run.pauses.items() if seconds > 0} or None,
         deadlines=deadlines or None,
         waits_for=waits or None,
+        weights=run.weights or None,
+        alert=None if run.alert is None else round(run.alert - run.arrival, 3),
         observed=round(max(row.end_date.timestamp() - run.arrival, 0.0), 3),
     )

@@ -91,6 +91,7 @@ function show(data) {
     task.pool,
     duration(data.now - task.since),
     until(task.expected_start),
+    task.standing,
     task.reason + (task.behind ? `, for ${task.behind[0]}.${task.behind[2]}` : ""),
   ];
   for (const [row, { dag_id, run_id, task_id }] of fill("queue", data.queue, waiting))
