@@ -2,32 +2,19 @@
 
 from __future__ import annotations
 
-from enum import Enum
 from typing import NamedTuple
 
 from .model.run import Job
-from .plan import Plan
+from .plan import Cause, Plan
 
 
-class Cause(Enum):
-    NO_POOL = "no pool is large enough"
-    RESERVED = "reserved"
-    RUN_LIMIT = "max_active_tasks"
-    TASK_LIMIT = "max_active_tis"
-    SENSOR = "sensor"
-    PARALLELISM = "parallelism"
-    KEPT_FOR_RESERVATION = "kept for a reservation"
-    FASTER_POOL = "waiting for a faster pool"
-    POOL_FULL = "pool full"
-
-
-class Reason(NamedTuple):
+class Explanation(NamedTuple):
     cause: Cause
     detail: str
     behind: Job | None = None  # whose reservation is in the way
 
 
-def explain(plan: Plan, job: Job) -> Reason:
+def explain(plan: Plan, job: Job) -> Explanation:
     state, task = plan.state, job.task
     pools = [pool for pool, _ in job.choices if plan.policy.moves_tasks or pool == task.pool or len(job.choices) == 1]
     if all(state.capacity.get(pool, 0) < job.slots for pool in pools):
@@ -35,7 +22,7 @@ def explain(plan: Plan, job: Job) -> Reason:
             f"pool {pool} has {state.capacity[pool]:g}" if pool in state.capacity else f"pool {pool} does not exist"
             for pool in pools
         )
-        return Reason(Cause.NO_POOL, f"it needs {_slots(job.slots)}, and {', '.join(sizes)}")
+        return Explanation(Cause.NO_POOL, f"it needs {_slots(job.slots)}, and {', '.join(sizes)}")
     mine = plan.reservation_of(job)
     if not mine and (limit := _limit_reached(plan, job)):
         return limit
@@ -45,28 +32,30 @@ def explain(plan: Plan, job: Job) -> Reason:
             if others := [held for held in booking.reservations() if held.job is not job]:
                 first = min(others, key=lambda held: held.start)
                 verb = "would delay" if plan.policy.fills_gaps else "may not pass"
-                return Reason(Cause.KEPT_FOR_RESERVATION, f"it {verb} a reservation in pool {pool}", first.job)
+                return Explanation(Cause.KEPT_FOR_RESERVATION, f"it {verb} a reservation in pool {pool}", first.job)
             if seconds > job.choices[0][1]:
-                return Reason(Cause.FASTER_POOL, f"waiting for pool {pools[0]} ends sooner than starting in {pool}")
-    free = ", ".join(f"pool {pool} has {max(plan.bookings[pool].free, 0):g} free" for pool in pools)
+                detail = f"waiting for pool {pools[0]} ends sooner than starting in {pool}"
+                return Explanation(Cause.FASTER_POOL, detail)
     if mine and job.slots > 1:
-        return Reason(
-            Cause.RESERVED, f"it has {_slots(job.slots)} reserved in pool {mine.pool}, which is not yet empty enough"
-        )
-    return Reason(Cause.POOL_FULL, f"it needs {_slots(job.slots)}, and {free}")
+        detail = f"it has {_slots(job.slots)} reserved in pool {mine.pool}, which is not yet empty enough"
+        return Explanation(Cause.RESERVED, detail)
+    free = ", ".join(f"pool {pool} has {max(plan.bookings[pool].free, 0):g} free" for pool in pools)
+    return Explanation(Cause.POOL_FULL, f"it needs {_slots(job.slots)}, and {free}")
 
 
-def _limit_reached(plan: Plan, job: Job) -> Reason | None:
-    if job.run.running + sum(other.run is job.run for other in plan.starts) >= job.run.dag.max_active_tasks:
-        return Reason(Cause.RUN_LIMIT, f"its run is at max_active_tasks = {job.run.dag.max_active_tasks}")
-    if plan.task_is_full(job):
-        return Reason(Cause.TASK_LIMIT, "its task is at max_active_tis_per_dag or max_active_tis_per_dagrun")
-    if plan.sensor_must_wait(job):
-        return Reason(Cause.SENSOR, "it would only poll, on a slot that the task it waits for may need")
+def _limit_reached(plan: Plan, job: Job) -> Explanation | None:
+    cause, run = plan.limit_on(job), job.run
+    most = run.dag.max_active_tasks
+    if cause is Cause.RUN_LIMIT and run.running + sum(other.run is run for other in plan.starts) >= most:
+        return Explanation(cause, f"its run is at max_active_tasks = {most}")
+    if cause is Cause.TASK_LIMIT:
+        return Explanation(cause, "its task is at max_active_tis_per_dag or max_active_tis_per_dagrun")
+    if cause is Cause.SENSOR:
+        return Explanation(cause, "it would only poll, on a slot that the task it waits for may need")
     if plan.free_workers <= 0:
-        return Reason(Cause.PARALLELISM, f"all workers are busy (parallelism = {plan.state.parallelism:g})")
-    if plan.run_is_full(job.run):
-        return Reason(Cause.RUN_LIMIT, "the rest of its run's max_active_tasks is reserved for tasks ahead of it")
+        return Explanation(Cause.PARALLELISM, f"all workers are busy (parallelism = {plan.state.parallelism:g})")
+    if cause is Cause.RUN_LIMIT:
+        return Explanation(cause, f"its run may have {most} tasks running, and others of its tasks are next")
     return None
 
 

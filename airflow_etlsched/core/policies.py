@@ -10,44 +10,42 @@ from functools import partial
 from .default.least_work import LeastWorkFirst
 from .errors import InputError
 from .objectives import Adaptation
+from .options import MaxDelay, PolicyOptions
 from .placement import Placement, earliest_start, first_free, own_pool, soonest_finish
-from .published.airflow_weights import AbsoluteWeights, DownstreamWeights, UpstreamWeights
+from .published.airflow_weights import AbsoluteWeights, AirflowWeights, UpstreamWeights
 from .published.dataflow import MinimumCost, MinimumMemory, Mixed, RoundRobin
 from .published.ranked import CriticalTasks, Hybrid, ShortestSubflowFirst
 from .published.requests import FirstIn, LastIn, ShortestJob
-from .queue.ordering import Queue
+from .queue.ordering import Ordering
 from .state import State
-
-DEFAULT_MAX_WAIT = 2 * 3600.0
 
 
 @dataclass(frozen=True, eq=False)
-class Policy:
+class Policy(PolicyOptions):
     name: str
-    ordering: Callable[[State, Policy], Queue]
+    ordering: Callable[[State, PolicyOptions], Ordering]
     placement: Placement
-    reservations: float = 0  # for each pool
-    lookahead: float = math.inf  # jobs tried for a gap in each pool, once its reservations are given out
-    cautious: bool = False  # allow for wrong estimates when filling gaps, and keep sensors from filling a pool
-    fills_gaps: bool = True  # if not, nothing passes a reservation
-    uses_estimates: bool = True
-    max_wait: float = DEFAULT_MAX_WAIT
     adaptation: Adaptation | None = None  # it hands over to other policies: see simulation.adaptive
 
-    @property
-    def moves_tasks(self) -> bool:
-        return self.placement is not own_pool
 
-
-_stock = partial(Policy, placement=own_pool, uses_estimates=False)
+_stock = partial(Policy, placement=own_pool, moves_tasks=False, uses_estimates=False)
 _in_turn = partial(Policy, reservations=1, lookahead=1, fills_gaps=False)
 _backfilling = partial(Policy, placement=earliest_start, reservations=math.inf)
-_default = Policy("default", LeastWorkFirst, soonest_finish, reservations=4, lookahead=24, cautious=True)
+_default = Policy(
+    "default",
+    LeastWorkFirst,
+    soonest_finish,
+    reservations=4,
+    lookahead=24,
+    pads_estimates=True,
+    holds_sensors=True,
+    max_delay=MaxDelay(),
+)
 
 POLICIES = {
     policy.name: policy
     for policy in (
-        _stock("airflow", DownstreamWeights),
+        _stock("airflow", AirflowWeights),
         _stock("airflow-upstream", UpstreamWeights),
         _stock("airflow-absolute", AbsoluteWeights),
         _in_turn("rr", RoundRobin, first_free),
@@ -59,10 +57,10 @@ POLICIES = {
         _backfilling("mcmsp", ShortestSubflowFirst),
         _in_turn("hybd", Hybrid, first_free),
         Policy("owm", CriticalTasks, soonest_finish),
-        _in_turn("fifo", FirstIn, own_pool, uses_estimates=False),
-        _in_turn("lifo", LastIn, own_pool, uses_estimates=False),
-        _in_turn("sjf", ShortestJob, own_pool),
-        Policy("easy", FirstIn, own_pool, reservations=1),
+        _in_turn("fifo", FirstIn, own_pool, moves_tasks=False, uses_estimates=False),
+        _in_turn("lifo", LastIn, own_pool, moves_tasks=False, uses_estimates=False),
+        _in_turn("sjf", ShortestJob, own_pool, moves_tasks=False),
+        Policy("easy", FirstIn, own_pool, moves_tasks=False, reservations=1),
         replace(_default, name="adaptive", adaptation=Adaptation()),
         _default,
     )

@@ -33,6 +33,7 @@ class Steering:
     def __init__(self, policy: Policy, handover: float = 0.0) -> None:
         self._adaptation = policy.adaptation or Adaptation()
         self._candidates = [replace(POLICIES[name], max_wait=policy.max_wait) for name in CANDIDATES]
+        self._candidates[0] = replace(self._candidates[0], max_delay=policy.max_delay)
         self._handover = handover
         self._wheel = Selector(self._candidates, {}, self._adaptation.seed)
         self._trials: Iterator[None] | None = None
@@ -101,17 +102,21 @@ def _frozen(state: State, handover: float) -> Present:
     runs = sorted(state.runs.values(), key=lambda run: (run.arrival, run.key))
     size = sum(max(len(run.jobs), len(run.dag.tasks)) for run in runs)
     frozen = State(state.capacity, state.parallelism)
-    frozen.now, frozen.overrun, room = state.now, state.overrun, TRIAL_TASKS
+    frozen.advance(state.now)
+    frozen.assume(state)
+    room = TRIAL_TASKS
     for run in runs[:: math.ceil(size / TRIAL_TASKS) or 1]:
         own = max(len(run.dag.tasks), round(sum(job.count for job in run.jobs)))
         if own <= room:
             room -= own
-            frozen.runs[run.key] = _copy(run)
+            frozen.arrive(_copy(run))
     return Present(frozen, list(frozen.runs.values()), handover=handover)
 
 
 def _copy(run: Run) -> Run:
-    twin = copy(run)
-    twin.jobs = [copy(job) for job in run.jobs if job.status != DONE]
-    twin.needs = [copy(need) for need in run.needs]
-    return twin
+    duplicate = copy(run)
+    duplicate.jobs = [copy(job) for job in run.jobs if job.status != DONE]
+    duplicate.needs = [copy(need) for need in run.needs]
+    for job in duplicate.jobs:
+        job.run = duplicate
+    return duplicate

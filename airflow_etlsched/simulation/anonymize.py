@@ -30,6 +30,7 @@ def anonymize(spec: ScenarioSpec) -> ScenarioSpec:
             pool=pool(old.pool),
             upstream=tuple(map(task, old.upstream)),
             waits_for=tuple(WaitSpec(dag(wait.dag_id), task(wait.task_id)) for wait in old.waits_for or ()),
+            teardown_of=tuple(map(task, old.teardown_of)),
             operator=operator(old.operator),
             cost={pool(name): seconds for name, seconds in old.cost.items()}
             if isinstance(old.cost, dict)
@@ -52,6 +53,7 @@ def anonymize(spec: ScenarioSpec) -> ScenarioSpec:
             instances=by_task(old.instances),
             pauses=by_task(old.pauses),
             deadlines=by_task(old.deadlines),
+            weights=by_task(old.weights),
             waits_for=waits or None,
         )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from heapq import heappop, heappush
 from itertools import count
 from typing import Any
@@ -15,15 +15,17 @@ from msgspec import Struct
 from ..core.decide import decide
 from ..core.errors import InputError
 from ..core.model.dag import Task, fastest_first
-from ..core.model.run import RUNNING, Job, Need, Run, RunKey
+from ..core.model.run import Job, Need, Run, RunKey
 from ..core.plan import Plan
 from ..core.policies import Policy
 from ..core.state import State
 from .learning import Beliefs
+from .reviews import Reviews
 from .scenario import Arrival, Scenario
 from .spans import Span
 
 SENSOR_TIMEOUT = 7 * 86400.0  # Airflow's default
+FIRST_LOOK = 60.0  # seconds
 _DONE = -1
 
 
@@ -53,7 +55,7 @@ class Outcome:
     choices: list[tuple[float, str]] = field(default_factory=list)  # when the adaptive policy changed to which
 
 
-class Progress:
+class RunProgress:
     """What the simulator knows of a run and the policy does not."""
 
     __slots__ = ("arrival", "blockers", "factors", "instances_left", "outputs", "unfinished")
@@ -67,9 +69,15 @@ class Progress:
         self.outputs: dict[Task, tuple[float, int]] = {}  # since when it is held, and for how many readers
 
 
+def _nothing(_: object) -> None:
+    pass
+
+
 class Simulation:
     def __init__(self, scenario: Scenario, policy: Policy, observe: Callable[[Plan], None] | None = None) -> None:
         self.scenario = scenario
+        if policy.max_delay and scenario.max_delay:
+            policy = replace(policy, max_delay=scenario.max_delay)
         self.policy = policy
         self.state = State(scenario.pools, scenario.parallelism)
         self.outcome = Outcome(policy.name)
@@ -85,34 +93,57 @@ class Simulation:
         self._events: list[tuple[float, int, Callable[[Any], None], Any]] = []
         self._arrivals = sorted(scenario.arrivals.values(), key=lambda each: (each.time, each.key), reverse=True)
         self._numbers = count()
-        self._progress: dict[Run, Progress] = {}
+        self._reviews = Reviews(policy) if policy.max_delay else None
+        self._stopped = False
+        self._next_look = -math.inf
+        self._looked = (0.0, -1)  # since when no job has started, and how many had by then
+        self._progress: dict[Run, RunProgress] = {}
         self._active_runs: dict[str, int] = defaultdict(int)  # only of DAGs with max_active_runs
         self._queued_runs: dict[str, deque[Arrival]] = defaultdict(deque)
         self._polling: dict[Job, tuple[Row, float]] = {}  # started, with their targets unfinished
 
     def play(self) -> Outcome:
-        state, events, policy = self.state, self._events, self.policy
+        state, events = self.state, self._events
         arrivals = self._arrivals
         while arrivals or events or self._time_out_a_sensor():
             now = events[0][0] if events else math.inf
             if arrivals and arrivals[-1].time < now:
                 now = arrivals[-1].time
-            if now > state.now:
-                state.now = now
+            state.advance(now)
             now = state.now
             while arrivals and arrivals[-1].time <= now:
                 self._arrive(arrivals.pop())
             while events and events[0][0] <= now:
                 _, _, handle, subject = heappop(events)
                 handle(subject)
-            if state.wanted:
-                plan = decide(state, self._steer() if self._steering else policy)
+            if state.wanted and not self._stopped:
+                policy = self._steer() if self._steering else self.policy
+                if self._reviews:
+                    self._reviews.before_decision(state, len(self.outcome.rows))
+                plan = decide(state, policy)
                 if self._observe:
                     self._observe(plan)
                 self.outcome.gap_fills += len(plan.gap_fills)
                 for job, (pool, seconds) in plan.starts.items():
                     self._start(job, pool, seconds)
+                if policy.max_delay and state.wanted and (events or arrivals) and plan.keeps_slots_idle():
+                    self._look_again()
         return self.outcome
+
+    def _stop(self) -> None:
+        self._stopped = True
+        for pending in (self._events, self._arrivals, self._polling):
+            pending.clear()
+
+    def _look_again(self) -> None:
+        """Airflow's scheduler loops all the time, so it notices when a hold has run out. Checks get rarer while
+        nothing happens."""
+        now = self.state.now
+        if self._next_look <= now:
+            if self._looked[1] != len(self.outcome.rows):
+                self._looked = (now, len(self.outcome.rows))
+            self._next_look = now + max(FIRST_LOOK, (now - self._looked[0]) / 4)
+            self._at(self._next_look, _nothing, None)
 
     def _steer(self) -> Policy:
         state, steering, choices = self.state, self._steering, self.outcome.choices
@@ -138,8 +169,13 @@ class Simulation:
         dag = self._beliefs.dag_for(arrival) if self._beliefs else arrival.dag
         run = Run(dag, arrival.key[1], arrival.time, arrival.backfill, arrival.position)
         run.jobs = [Job(run, task) for task in dag.tasks]
-        run.started, run.timeout = self.state.now, template.timeout
-        progress = self._progress[run] = Progress(arrival)
+        run.started, run.timeout, run.series = self.state.now, template.timeout, template.name
+        run.scheduled, run.max_active_runs = arrival.scheduled, template.spec.max_active_runs
+        if arrival.spec.alert is not None:
+            run.alert = arrival.time + arrival.spec.alert
+        for name, weight in (arrival.spec.weights or {}).items():
+            run.jobs[dag.by_id[name].index].weight = weight
+        progress = self._progress[run] = RunProgress(arrival)
         if template.deadlines or arrival.spec.deadlines:
             run.deadlines = {dag.by_id[name]: moment for name, moment in arrival.deadlines().items()}
         if arrival.waits:
@@ -150,10 +186,16 @@ class Simulation:
                 need.met = self._is_met(need)
                 needs.append(need)
                 progress.blockers[need.task.index] += not need.met and not need.task.polls
+        self._prepare(run)
         self.state.arrive(run)
+        if self._reviews:
+            self._reviews.note(run, len(run.jobs))
         for task in dag.tasks:
             if not progress.blockers[task.index]:
                 self._release(run.jobs[task.index], progress)
+
+    def _prepare(self, run: Run) -> None:
+        """A subclass may add facts to a run before it arrives."""
 
     def _is_met(self, need: Need) -> bool:
         other = self.state.runs.get(need.run_key)
@@ -161,7 +203,7 @@ class Simulation:
             return need.run_key in self.outcome.ends
         return all(self._progress[other].blockers[target.index] == _DONE for target in need.targets)
 
-    def _release(self, job: Job, progress: Progress) -> None:
+    def _release(self, job: Job, progress: RunProgress, since: float | None = None) -> None:
         task, instances = job.task, progress.arrival.spec.instances
         choices = None
         for parent in task.parents:
@@ -170,32 +212,32 @@ class Simulation:
                 choices = fastest_first(costs, task.pool)
                 break
         if not instances or task.task_id not in instances:
-            self.state.release(job, choices)
+            self.state.release(job, choices, since)
             return
         # Only now does the policy learn how wide a mapped task is, or that a task is skipped.
-        self.state.release(job)
-        self.state.start(job, task.pool, 0.0)
-        self.state.finish(job)
         factors = instances[task.task_id]
-        if not factors:
+        jobs = [Job(job.run, task, number) for number in range(len(factors))]
+        for each in jobs:
+            each.weight = job.weight
+        self.state.expand(job, jobs)
+        if not jobs:
             self._at(self.state.now, self._complete, job)
             return
-        jobs = [Job(job.run, task, number) for number in range(len(factors))]
         progress.factors = progress.factors | {each.name: factor for each, factor in zip(jobs, factors, strict=True)}
         progress.instances_left[task] = len(jobs)
-        job.run.jobs += jobs
-        self.state.revise(job.run)
+        if self._reviews:
+            self._reviews.note(job.run, len(jobs))
         for each in jobs:
-            self.state.release(each, choices)
+            self.state.release(each, choices, since)
 
     @staticmethod
     def _transfer(job: Job, pool: str) -> float:
         return max((p.transfer_cost for p in job.task.parents if job.run.jobs[p.index].pool != pool), default=0.0)
 
-    def _start(self, job: Job, pool: str, estimate: float) -> None:
+    def _start(self, job: Job, pool: str, estimate: float, since: float | None = None) -> None:
         state, run, task, scenario = self.state, job.run, job.task, self.scenario
-        state.start(job, pool, estimate + self._launch + scenario.handover)
-        start = state.now + self._launch
+        state.start(job, pool, estimate + self._launch + scenario.handover, since)
+        start = job.since + self._launch
         if job.choices is not task.choices:
             start += self._transfer(job, pool)
         progress = self._progress[run]
@@ -218,9 +260,13 @@ class Simulation:
                 return
         pauses = progress.arrival.spec.pauses
         if pauses and task.task_id in pauses:
-            self._at(self.state.now + pauses[task.task_id], self._complete, job)
+            self._at(self.state.now + pauses[task.task_id], self._resume, job)
         else:
             self._complete(job)
+
+    def _resume(self, job: Job) -> None:
+        self.state.resume(job)
+        self._complete(job)
 
     def _complete(self, job: Job) -> None:
         """The job's task is over, as far as its successors are concerned."""
@@ -246,7 +292,7 @@ class Simulation:
         if not progress.unfinished:
             self._depart(run)
 
-    def _pass_on_rows(self, task: Task, progress: Progress) -> None:
+    def _pass_on_rows(self, task: Task, progress: RunProgress) -> None:
         now, outputs = self.state.now, progress.outputs
         for parent in task.parents:
             if parent in outputs:
@@ -262,7 +308,7 @@ class Simulation:
         for waiter in self.state.waiters[run.key]:
             for need in waiter.needs:
                 if need.run_key == run.key and not need.met and self._is_met(need):
-                    need.met = True
+                    self.state.meet(waiter, need)
                     self._meet(waiter, need.task)
 
     def _meet(self, run: Run, task: Task) -> None:
@@ -271,8 +317,6 @@ class Simulation:
             progress.blockers[task.index] -= 1
             if not progress.blockers[task.index]:
                 self._release(job, progress)
-        elif job.status < RUNNING:
-            self.state.revise(run)
         elif all(need.met for need in run.needs if need.task is task):
             for polling in [other for other in self._polling if other.run is run and other.task is task]:
                 self._stop_polling(polling)

@@ -13,13 +13,14 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ..core.errors import InputError
-from ..core.model.dag import DEFAULT_MAX_ACTIVE_TASKS, DEFAULT_PRIORITY
+from ..core.model.dag import AIRFLOW_WEIGHT_RULES, DEFAULT_MAX_ACTIVE_TASKS, DEFAULT_PRIORITY
 
 MAX_JSON_BYTES = 512 * 2**20
 MAX_YAML_BYTES = 32 * 2**20
 
 Count = Annotated[int, Meta(ge=1, le=2**31)]
 Amount = Annotated[float, Meta(ge=0, le=1e12)]
+Weight = Annotated[int, Meta(ge=-(2**31), le=2**31)]
 Name = str | int  # `run_id: 1` is a name too
 
 
@@ -50,10 +51,13 @@ class TaskSpec(Spec):
     upstream: tuple[Name, ...] | Name | None = ()
     waits_for: tuple[WaitSpec, ...] | None = ()
     polls: bool = False
+    sensor_timeout: float | str | None = None
+    teardown_of: tuple[Name, ...] = ()
+    weight_rule: str | None = None  # its DAG's if left out
     operator: str = ""
     measured: bool = False  # `cost` was observed, not declared, so under `learn` the policy is not told it
     pool_slots: Count = 1
-    priority_weight: Annotated[int, Meta(ge=-(2**31), le=2**31)] = DEFAULT_PRIORITY
+    priority_weight: Weight = DEFAULT_PRIORITY
     max_active_tis_per_dag: Count | None = None
     max_active_tis_per_dagrun: Count | None = None
     # The hints: estimates.hints reads these, as it does for Airflow's params.
@@ -73,6 +77,7 @@ class DagSpec(Spec):
     max_active_runs: Count | None = None
     version_of: Name | None = None
     dagrun_timeout: float | str | None = None
+    weight_rule: str = AIRFLOW_WEIGHT_RULES[0]
 
 
 class RunSpec(Spec):
@@ -86,6 +91,8 @@ class RunSpec(Spec):
     pauses: dict[str, Amount] | None = None  # seconds without a slot: deferred, rescheduled, or before a retry
     deadlines: dict[str, Annotated[float, Meta(ge=-1e12, le=1e12)]] | None = None
     waits_for: list[RunWaitSpec] | None = None
+    weights: dict[str, Weight] | None = None  # effective ones that a strategy or a cluster policy has set
+    alert: Annotated[float, Meta(ge=-1e12, le=1e12)] | None = None  # a deadline alert, in seconds after arrival
     observed: Amount | None = None  # the turnaround that it really had
 
 
@@ -109,6 +116,7 @@ class ScenarioSpec(Spec):
     runs: list[RunSpec]
     parallelism: Count | None = None
     overhead: OverheadSpec | None = None
+    max_delay: Any = None
     learn: bool = False
     format: Annotated[int, Meta(ge=1, le=1)] | None = None
     objectives: list[ObjectivesSpec] | None = None

@@ -13,7 +13,7 @@ from ..core.model.dag import Task
 from ..core.model.run import DONE, RUNNING, Job, Run, RunKey
 from ..core.policies import Policy
 from ..core.state import State
-from .engine import Progress, Row, Simulation
+from .engine import Row, RunProgress, Simulation
 from .files import DagSpec, RunSpec
 from .scenario import Arrival, Scenario
 from .templates import Template
@@ -99,7 +99,9 @@ class Future(Simulation):
         arrivals = {key: self._arrival(run, present) for key, run in self._real.items()}
         scenario = Scenario(present.state.capacity, {}, arrivals, present.state.parallelism, handover=present.handover)
         super().__init__(scenario, policy)
-        self.state.now, self.state.overrun = self._now, present.state.overrun
+        self.state.advance(self._now)
+        self.state.assume(present.state)
+        self._reviews = None  # the twin of stock Airflow has a past that a forecast lacks, so its last findings stand
         # Runs that are under way come first, so that max_active_runs holds back only those that are queued.
         self._arrivals.sort(
             key=lambda each: (max(each.time, self._now), each.key not in present.state.runs), reverse=True
@@ -158,27 +160,27 @@ class Future(Simulation):
         share = passed + (1 - passed) * self._random.uniform(1e-6, 1 - 1e-6)
         return math.exp(spread * (NORMAL.inv_cdf(share) - spread / 2))
 
-    def _arrive(self, arrival: Arrival) -> None:
-        super()._arrive(arrival)
-        if run := self.state.runs.get(arrival.key):
-            real = self._real[run.key]
-            run.boosted, run.idle_since = real.boosted, real.idle_since
-            if run.key in self._under_way:
-                run.started = real.started
+    def _prepare(self, run: Run) -> None:
+        real = self._real[run.key]
+        run.boosted, run.date, run.scheduled, run.alert = real.boosted, real.date, real.scheduled, real.alert
+        if run.key in self._under_way:
+            run.started = real.started
+        for job in real.jobs:
+            run.jobs[job.task.index].weight = job.weight
+        for need in run.needs:
+            need.sure = all(other.sure for other in real.unmet_needs(need.task))
 
-    def _release(self, job: Job, progress: Progress) -> None:
+    def _release(self, job: Job, progress: RunProgress, since: float | None = None) -> None:
         run = job.run
         known = len(run.jobs)
-        super()._release(job, progress)
         now = self.state.now
+        is_waiting = now == self._now and run.key in self._under_way
+        super()._release(job, progress, self._real[run.key].idle_since if is_waiting else None)
         for each in (run.jobs[known:] or [job]) if now == self._now else ():
             original = self.originals.get((*run.key, each.name))
             if original and original.status == RUNNING:
-                self.state.now = original.since
-                self._start(
-                    each, original.pool if original.pool in each.task.costs else each.choices[0][0], original.estimate
-                )
-                self.state.now = now
+                pool = original.pool if original.pool in each.task.costs else each.choices[0][0]
+                self._start(each, pool, original.estimate, original.since)
 
     def _complete(self, job: Job) -> None:
         if job.task in job.run.deadlines:
@@ -189,7 +191,4 @@ class Future(Simulation):
         super()._depart(run)
         self._awaited.discard(run.key)
         if not self._awaited:
-            self._events.clear()
-            self._arrivals.clear()
-            self._polling.clear()
-            self.state.wanted.clear()
+            self._stop()

@@ -13,6 +13,7 @@ from ..core.errors import InputError
 from ..core.model.dag import Dag, describe_cycle
 from ..core.model.run import RunKey
 from ..core.objectives import DIRECTIONS, Weights, shares
+from ..core.options import MaxDelay, read_max_delay
 from ..core.parsing import read_duration
 from ..estimates.estimator import Estimator
 from ..estimates.hints import deadline_after
@@ -39,6 +40,7 @@ class Arrival:
     backfill: bool
     waits: Sequence[Wait] = ()
     rows: Counts | None = None
+    scheduled: bool = False
 
     def deadlines(self) -> dict[str, float]:
         hinted = {name: deadline_after(hint, self.time) for name, hint in self.template.deadlines.items()}
@@ -63,6 +65,7 @@ class Scenario:
     learn: bool = False
     estimating: float = 0.0
     objectives: Sequence[tuple[float, Weights]] = ()  # each from its moment on, in order
+    max_delay: MaxDelay | None = None
 
 
 def load_scenario(path: Path) -> Scenario:
@@ -113,8 +116,12 @@ def build_scenario(spec: ScenarioSpec) -> Scenario:
     except InputError as problem:
         raise InputError(f"objectives: {problem}") from None
     aims.sort(key=lambda aim: aim[0])
+    try:
+        max_delay = None if spec.max_delay is None else read_max_delay(spec.max_delay)
+    except InputError as problem:
+        raise InputError(f"max_delay: {problem}") from None
     parallelism = spec.parallelism or math.inf
-    return Scenario(pools, templates, arrivals, parallelism, launch, handover, spec.learn, estimating, aims)
+    return Scenario(pools, templates, arrivals, parallelism, launch, handover, spec.learn, estimating, aims, max_delay)
 
 
 def _check_declared_waits(templates: Mapping[str, Template]) -> None:
@@ -160,7 +167,7 @@ def _read_run(spec: RunSpec, position: int, templates: Mapping[str, Template], p
     if run_type not in RUN_TYPES:
         raise InputError(f"run_type {spec.run_type!r} is not one of {', '.join(RUN_TYPES)}")
     waiting = {str(wait.task_id): None for wait in spec.waits_for} if spec.waits_for else None
-    for by_task in (spec.duration_factor, spec.instances, spec.pauses, spec.deadlines, waiting):
+    for by_task in (spec.duration_factor, spec.instances, spec.pauses, spec.deadlines, spec.weights, waiting):
         if by_task and not by_task.keys() <= dag.by_id.keys():
             raise InputError(f"unknown task {min(by_task.keys() - dag.by_id.keys())!r}")
     try:
@@ -168,6 +175,7 @@ def _read_run(spec: RunSpec, position: int, templates: Mapping[str, Template], p
     except InputError as problem:
         raise InputError(f"arrival: {problem}") from None
     arrival = Arrival(spec, template, dag, (dag.dag_id, run_id), time, position, run_type == "backfill")
+    arrival.scheduled = run_type == "scheduled"
     if spec.rows is not None:
         blueprint = template.blueprint()
         try:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ..core.errors import InputError
-from ..core.model.dag import Dag, Task
-from ..core.parsing import MAX_SECONDS, read_duration
+from ..core.model.dag import WEIGHT_RULES, Dag, Task
+from ..core.parsing import MAX_SECONDS, read_duration, shown
 from ..estimates.blueprint import Blueprint, Outline
 from ..estimates.estimator import Estimator
 from ..estimates.hints import READERS, Deadline, Hints, read_hints
@@ -49,6 +49,7 @@ def read_template(spec: DagSpec, pools: Mapping[str, float]) -> Template:
         timeout = None if spec.dagrun_timeout is None else read_duration(spec.dagrun_timeout)
     except InputError as problem:
         raise InputError(f"dagrun_timeout: {problem}") from None
+    _check_teardowns(spec)
     tasks, waits = [], []
     for task_spec in spec.tasks:
         cost = task_spec.cost
@@ -64,7 +65,7 @@ def read_template(spec: DagSpec, pools: Mapping[str, float]) -> Template:
             waits += [(str(task_spec.task_id), wait) for wait in task_spec.waits_for]
         # Nearly all tasks of a large scenario have only a plain cost, and need no estimating.
         if (type(cost) is float or type(cost) is int) and 0 <= cost <= MAX_SECONDS and others == _NO_HINTS:
-            task = _task(task_spec)
+            task = _task(task_spec, spec)
             task.costs[task.pool] = float(cost)
             if pools.get(task.pool, 0) >= task.slots:
                 tasks.append(task)
@@ -75,18 +76,36 @@ def read_template(spec: DagSpec, pools: Mapping[str, float]) -> Template:
     return Template(spec, estimate(Estimator(), blueprint, pools), deadlines, waits, timeout)
 
 
+def _check_teardowns(spec: DagSpec) -> None:
+    for task in spec.tasks:
+        for name in task.teardown_of:
+            if not any(str(other.task_id) == str(name) for other in spec.tasks):
+                raise InputError(f"task {task.task_id!r}: teardown_of names unknown task {name!r}")
+
+
 def estimate(
     estimator: Estimator, blueprint: Blueprint, pools: Mapping[str, float], known: Counts | None = None
 ) -> Dag:
     return estimator.dag(blueprint, known, partial(_fit_to_pools, pools))
 
 
-def _task(spec: TaskSpec) -> Task:
+def _task(spec: TaskSpec, dag: DagSpec) -> Task:
     upstream = spec.upstream
     names = [str(upstream)] if isinstance(upstream, str | int) else list(map(str, upstream)) if upstream else ()
     task = Task(str(spec.task_id), str(spec.pool), {}, names, spec.pool_slots, spec.priority_weight)
     task.max_active_per_dag, task.max_active_per_run = spec.max_active_tis_per_dag, spec.max_active_tis_per_dagrun
-    task.polls = spec.polls
+    task.polls, task.teardown_of = spec.polls, spec.teardown_of and tuple(map(str, spec.teardown_of))
+    if (rule := spec.weight_rule or dag.weight_rule) != task.weight_rule:
+        task.weight_rule = rule.strip().lower()
+        if task.weight_rule not in WEIGHT_RULES:
+            raise InputError(
+                f"task {spec.task_id!r}: weight_rule {shown(rule)} is not one of {', '.join(WEIGHT_RULES)}"
+            )
+    if spec.sensor_timeout is not None:
+        try:
+            task.is_sensor, task.sensor_timeout = True, read_duration(spec.sensor_timeout)
+        except InputError as problem:
+            raise InputError(f"task {spec.task_id!r}: sensor_timeout: {problem}") from None
     return task
 
 
@@ -96,12 +115,11 @@ def _blueprint(spec: DagSpec) -> Blueprint:
         hints, problems = read_hints({key: getattr(task_spec, key) for key in READERS})
         for key, problem in problems.items():
             raise InputError(f"task {task_spec.task_id!r}: {key}: {problem}")
-        outlines.append(_outline(task_spec, hints))
+        outlines.append(_outline(_task(task_spec, spec), task_spec, hints))
     return Blueprint(str(spec.dag_id), outlines, spec.max_active_tasks)
 
 
-def _outline(spec: TaskSpec, hints: Hints) -> Outline:
-    task = _task(spec)
+def _outline(task: Task, spec: TaskSpec, hints: Hints) -> Outline:
     task.blocking, task.transfer_cost = bool(hints.blocking), hints.transfer_cost or 0.0
     return Outline(task, hints, spec.operator)
 

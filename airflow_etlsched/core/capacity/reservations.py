@@ -1,26 +1,22 @@
-"""One pool's share of a plan: what is left of it now, and who has been promised its slots next.
+"""One pool's share of a plan: what is left of it now, and which jobs get its slots next.
 
-Most decisions never need a reservation's time, so it is worked out only once a later job could get in its way.
+Most decisions never need a reservation's start time, so it is worked out only once a later job could get in its way.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ..model.pool import Pool
 from ..model.run import Job
+from ..options import PolicyOptions
 from ..state import State
 from .availability import SlotProfile
 
-if TYPE_CHECKING:
-    from ..policies import Policy
-
 PADDING_PER_OVERRUN = 4.0
-MAX_PADDING = 20.0
-STUCK_AFTER = 1800.0  # seconds, and also STUCK_OVERRUN times the estimate
-STUCK_OVERRUN = 12.0
+PATIENCE = 0.25  # seconds of overrun put up with for each second that the job with the reservation has waited
 
 
 class Reservation(NamedTuple):
@@ -32,76 +28,93 @@ class Reservation(NamedTuple):
 
 class Booking:
     __slots__ = (
-        "_cautious",
-        "_known",
+        "_covered",
         "_padding",
         "_profile",
+        "_refusals_left",
         "_releases",
         "_started",
         "_state",
         "_timed",
+        "_untimed",
+        "_windows",
         "free",
         "pool",
-        "promised",
-        "promises_left",
         "queued_work",
-        "refusals_left",
+        "refused_a_fit",
+        "reservations_left",
         "waits",
-        "windows",
     )
 
     _releases: Iterator[tuple[float, Job]]  # these are set with the profile
-    _known: float
-    _padding: float
-    _timed: list[tuple[float, float, Job]]
+    _covered: float  # slots that the profile's releases give, less those that are reserved
+    _timed: list[tuple[float, float, Job]]  # wait, duration, job
 
-    def __init__(self, pool: Pool, state: State, policy: Policy) -> None:
+    def __init__(self, pool: Pool, state: State, policy: PolicyOptions) -> None:
         self.pool = pool
         self.free = pool.free
         # Jobs with a choice of pools draw on each one's allowance, so half does as well and costs less.
-        share = 0.5 if state.movable and policy.cautious else 1
-        self.promises_left = policy.reservations * share
-        self.refusals_left = policy.lookahead * share
+        share = 0.5 if state.movable and policy.pads_estimates else 1
+        self.reservations_left = policy.reservations * share
         self.queued_work = 0.0  # slot-seconds of the jobs so far that wait for this pool
-        self.windows: dict[int, float] = {}  # by width: no longer job than this can start now
+        self.waits: dict[int, float] = {}  # by width: the answers of `time_until_free`
+        self.refused_a_fit = False  # some job had the slots, and would have delayed a reservation
+        self._refusals_left = policy.lookahead * share
+        self._padding = 1 + PADDING_PER_OVERRUN * state.overrun.mean if policy.pads_estimates else 1.0
+        self._windows: dict[int, float] = {}  # by width: no longer job than this can start now
         self._state = state
-        self._cautious = policy.cautious
         self._started: list[tuple[float, int]] = []
-        self.promised: list[tuple[Job, float]] = []  # and not yet timed
-        self.waits: dict[int, float] = {}
+        self._untimed: list[tuple[Job, float]] = []
         self._profile: SlotProfile | None = None
 
     @property
     def has_reservations(self) -> bool:
         return self._profile is not None and bool(self._timed)
 
+    def reserve(self, job: Job, seconds: float) -> None:
+        self.reservations_left -= 1
+        self._untimed.append((job, seconds))
+
+    def has_a_chance(self, slots: int, seconds: float) -> bool:
+        """A quick test of whether a job could start or get a reservation."""
+        return self.reservations_left > 0 or (slots <= self.free and seconds <= self._windows.get(slots, seconds))
+
+    def has_seen_enough(self) -> bool:
+        """Count a job that had no chance. True if the search for one that fills the gap should end."""
+        self._refusals_left -= 1
+        if self._refusals_left or not self.is_held():
+            return False
+        self.refused_a_fit = True
+        return True
+
     def is_held(self) -> bool:
-        """Some promise has a time. One that needs a sensor's slots, say, never gets one and holds nothing."""
-        while self.promised and not self.has_reservations:
-            self._time_next_promise(self._profile or self._draw_profile())
+        """Some reservation has a start time. One that needs a sensor's slots, say, gets none and holds nothing."""
+        while self._untimed and not self.has_reservations:
+            self._time_next_reservation(self._profile or self._draw_profile())
         return self.has_reservations
 
-    def times_last_promise(self, job: Job) -> bool:
+    def last_reservation_is_timed(self, job: Job) -> bool:
         self.earliest(0, 0.0)
         return bool(self._timed) and self._timed[-1][2] is job
 
     def fits(self, slots: int, seconds: float) -> bool:
         """A job can start now without delaying a reservation."""
-        if slots > self.free or seconds > self.windows.get(slots, math.inf):
+        if slots > self.free or seconds > self._windows.get(slots, math.inf):
             return False
         profile = self._profile
         if profile is None:
-            if not self.promised:
+            if not self._untimed:
                 return True
             profile = self._draw_profile()
         while True:
             if self._timed:
-                window = self.windows[slots] = profile.window(slots) / self._padding
+                window = self._windows[slots] = profile.window(slots) / self._padding
                 if seconds > window or not window:
+                    self.refused_a_fit = True
                     return False
-            if not self.promised:
+            if not self._untimed:
                 return True
-            self._time_next_promise(profile)
+            self._time_next_reservation(profile)
 
     def start(self, job: Job, seconds: float) -> None:
         self.free -= job.slots
@@ -115,10 +128,10 @@ class Booking:
     def earliest(self, slots: int, seconds: float) -> float:
         """Seconds until there is room behind all reservations; infinity if that cannot be foreseen."""
         profile = self._profile or self._draw_profile()
-        while self.promised:
-            self._time_next_promise(profile)
-        if self._known < slots:
-            self._look_ahead(profile, slots)
+        while self._untimed:
+            self._time_next_reservation(profile)
+        if self._covered < slots:
+            self._look_ahead(profile, slots, 0.0)
         return profile.earliest(slots, seconds)
 
     def time_until_free(self, slots: int) -> float:
@@ -138,7 +151,7 @@ class Booking:
         return wait
 
     def reservations(self) -> list[Reservation]:
-        if self.promised:
+        if self._untimed:
             self.earliest(0, 0.0)
         now, timed = self._state.now, self._timed if self._profile else ()
         return [Reservation(job, self.pool.name, now + wait, now + wait + seconds) for wait, seconds, job in timed]
@@ -148,47 +161,42 @@ class Booking:
         for seconds, slots in sorted(self._started):
             profile.release(seconds, slots)
         self._releases = self.pool.releases(self._state.now)
-        self._known = 0
+        self._covered = 0
         self._timed = []
-        self._padding = 1 + PADDING_PER_OVERRUN * self._state.overrun if self._cautious else 1.0
         return profile
 
-    def _look_ahead(self, profile: SlotProfile, slots: int) -> None:
+    def _look_ahead(self, profile: SlotProfile, slots: int, waited: float) -> None:
         """Add running jobs' ends to the profile until they cover all that is reserved, and `slots` more."""
-        now, last, known = self._state.now, math.inf, self._known
+        now, last, covered = self._state.now, math.inf, self._covered
         for left, job in self._releases:
+            if now - job.since > job.estimate and self._may_be_blocked(job, waited):
+                continue
             profile.release(left, job.slots)
-            known += job.slots
-            # Padding by the worst overrun makes each wave of fillers shorter than the last, however wrong the
-            # estimates are, so they cannot push a reservation back for ever.
-            if now - job.since > self._padding * job.estimate and self._cautious:
-                self._padding = min((now - job.since) / (job.estimate or 1e-9), MAX_PADDING)
+            covered += job.slots
             # Jobs that end together are added together: their order is arbitrary.
             if left > last:
                 break
-            if known >= slots:
+            if covered >= slots:
                 last = left
-        self._known = known
+        self._covered = covered
 
-    def _time_next_promise(self, profile: SlotProfile) -> None:
-        job, seconds = self.promised.pop(0)
-        slots = job.slots
-        if self._known < slots:
-            self._look_ahead(profile, slots)
-        wait = profile.earliest(slots, seconds)
-        if wait < math.inf and not (self.pool.overdue and self._is_stuck()):
-            profile.take(wait, seconds, slots)
-            self._known -= slots
-            self._timed.append((wait, seconds, job))
-
-    def _is_stuck(self) -> bool:
-        """Drained down to jobs far past their estimates, which may themselves be waiting for what we hold back."""
+    def _may_be_blocked(self, job: Job, waited: float) -> bool:
+        """A job well past its estimate may be waiting for one that a reservation would hold back, so none counts on
+        its slots. The longer the reserving job has waited, the more overrun is put up with, so that it gets its turn
+        even when all estimates are too low."""
         now = self._state.now
-        return all(_seems_stuck(job, now) for _, job in self.pool.releases(now))
+        age = now - job.since
+        if age >= job.task.timeout / 2 or job.run.is_short_of_time(now):
+            return True
+        return age > self._padding * job.estimate + PATIENCE * waited
 
-
-def _seems_stuck(job: Job, now: float) -> bool:
-    """Sooner if a timeout is going to fail it."""
-    age = now - job.since
-    is_short_of_time = age >= job.task.timeout / 2 or job.run.is_short_of_time(now)
-    return age > job.estimate if is_short_of_time else age >= max(STUCK_AFTER, STUCK_OVERRUN * job.estimate)
+    def _time_next_reservation(self, profile: SlotProfile) -> None:
+        job, seconds = self._untimed.pop(0)
+        slots = job.slots
+        if self._covered < slots:
+            self._look_ahead(profile, slots, self._state.now - job.since)
+        wait = profile.earliest(slots, seconds)
+        if wait < math.inf:
+            profile.take(wait, seconds, slots)
+            self._covered -= slots
+            self._timed.append((wait, seconds, job))

@@ -1,200 +1,180 @@
-"""The default order: declared priority, deadlines at risk, live runs, then the least work left. See docs/policy.md."""
+"""The default order: the run with the least work left goes first, unless a job of an urgent tier cannot wait."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterator
+from functools import lru_cache
 from heapq import heapify, heappop, heappush
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..model.dag import Task
-from ..model.run import DONE, RUNNING, Job, Run
-from ..queue.lane_index import Heads
-from ..queue.ordering import HIDDEN, Claim, Queue
+from msgspec.structs import replace
+
+from ..model.analysis import job_weight
+from ..model.dag import DEFAULT_PRIORITY, Dag, Task
+from ..model.reason import LatestStarts, RankReason
+from ..model.run import DONE, READY, RUNNING, Job, Run
+from ..options import PolicyOptions
+from ..queue.lane_index import Skip
+from ..queue.lanes import Claim, Entry
+from ..queue.ordering import Ordering
 from ..state import State
-from .deadlines import deadline_groups, goals_at_risk
-from .goals import AT_RISK, BACKFILL, BOOST, ELDEST, LIVE, STARVED, STARVED_BACKFILL, Goal, work_weight
-from .night import Night
+from .date_order import DateOrder
+from .goals import GRID, Goal
+from .priority import declared_priority, keeps_order
 from .run_dependencies import jobs_leading_to
-from .sensors import target_is_under_way
-from .starved import Starved
-from .timeouts import Timeouts
-
-if TYPE_CHECKING:
-    from ..policies import Policy
+from .sizes import pool_seconds, work_weight
+from .tiers import PRECEDENCE, UrgentTier
 
 AGING = 0.01  # seconds of score forgiven for each second since the run arrived
 WIDE = 0.5  # of a pool
-GRID = 2.0**32  # adding and removing it rounds to a microsecond, so that sums neither drift nor depend on their order
+BOOST = 2**40  # above any priority_weight
 LAST = 1e9  # the score of a sensor that could only poll
+WAITED_LONG, LIVE, BACKFILL = range(3)
 
 
-class LeastWorkFirst(Queue):
-    """A job's place is its goal's size plus its slack in that goal, so a longer run's critical task can pass a shorter
+class LeastWorkFirst(Ordering):
+    """A job's score is its run's size plus its slack in that run, so a longer run's critical task can pass a shorter
     run's task that is not needed yet."""
 
-    def __init__(self, state: State, policy: Policy) -> None:
+    def __init__(self, state: State, policy: PolicyOptions) -> None:
         super().__init__(state, policy)
-        self._night = Night(state)
-        self._work_weight = work_weight(min(sum(state.capacity.values()), state.parallelism))
-        self._deadlines: dict[Goal, None] = {}
-        self._alarms: list[tuple[float, int, Goal]] = []  # when to rate a goal again if nothing happens to it
+        self._work_weight = work_weight(state)
+        self._alarms: list[tuple[float, int, Goal]] = []
         self._alarm_numbers = count()
-        self._provisional: dict[Goal, None] = {}  # rated by what others do, so rated again in each decision
-        self._backfill_served = -math.inf
-        self._starved = Starved()
-        self._timeouts = Timeouts(state)
+        self._date_order = DateOrder(lru_cache(maxsize=1024)(self._full_size))
+        self._tiers: list[UrgentTier] = []  # the lowest first
+        self._tiers_from: LatestStarts | None = None
 
     def build(self, run: Run) -> list[Any]:
-        if run.needs or run.boosted:
-            goal = self._goal_for(run, 0, run.dag.tasks)
+        goal = Goal(run)
+        own = [job for job in run.jobs if job.status != DONE]
+        by_weight = keeps_order(run, run.jobs)
+        if run.needs:
+            needed = jobs_leading_to(self.state, run)
         else:
-            goal = Goal(run, (run.arrival, run.key, 0), self._work_weight)
-            unfinished = [job for job in run.jobs if job.status != DONE]
-            goal.fill([(-job.task.priority, -job.task.tail - job.seconds, job.name, job) for job in unfinished])
-        self._count_members(goal, 1)
-        if not run.backfill:
-            self._night.note_arrival(goal)
-        elif run.running:
-            self._backfill_served = self.state.now
-        self._timeouts.note_arrival()
-        if run.timeout:
-            self._timeouts.goals[goal] = None
-        goals = [goal]
-        if run.deadlines:
-            for number, (deadline, tasks) in enumerate(deadline_groups(run), start=1):
-                urgent = self._goal_for(run, number, tasks)
-                urgent.deadline, urgent.tier = deadline, HIDDEN
-                self._count_members(urgent, 1)
-                self._deadlines[urgent] = None
-                goals.append(urgent)
-        return goals
+            needed = ((job, job.task.tail + job.seconds, declared_priority(job)) for job in own)
+        claims = [self._claim(goal, job, path, priority, by_weight) for job, path, priority in needed]
+        self.fill(goal, claims)
+        for claim in claims:
+            if claim.job.status < RUNNING:
+                self._count_work(goal, claim.job, 1)
+        if run.scheduled:
+            self._date_order.add(goal)
+        for tier in self._tiers:
+            tier.fill(run, (job for job in own if job.status == READY))
+        return [goal]
 
-    def _goal_for(self, run: Run, number: int, targets: Iterable[Task]) -> Goal:
-        goal = Goal(run, (run.arrival, run.key, number), self._work_weight)
-        claims: list[Claim] = []
-        for job, path, priority in jobs_leading_to(self.state, run, targets):
-            if target_is_under_way(self.state, job):
-                claims.append((-min(priority, 1), LAST, (job.run.key, job.name), job))
-            else:
-                claims.append((-priority - BOOST * run.boosted, -path, (job.run.key, job.name), job))
-        goal.fill(claims)
-        goal.shared = any(claim[3].run is not run for claim in claims)
-        return goal
-
-    def _count_members(self, goal: Goal, change: int) -> None:
-        for claim in goal.members:
-            if claim[3].status < RUNNING:
-                self._count_work(goal, claim[3], change)
+    def _claim(self, goal: Goal, job: Job, path: float, priority: int, by_weight: bool) -> Claim:
+        run, reason = goal.run, None if priority == DEFAULT_PRIORITY else RankReason.WEIGHT
+        if job.task.polls and any(need.run_key in self.state.runs for need in job.run.unmet_needs(job.task)):
+            path, priority, reason, by_weight = -LAST, min(priority, DEFAULT_PRIORITY), RankReason.SENSOR, False
+        elif run.boosted:
+            priority, reason = priority + BOOST, RankReason.BOOST
+        goal.shared |= job.run is not run
+        goal.is_by_path &= reason is None and not by_weight
+        order = 0 if not by_weight else -job_weight(job) if job.run is run else -math.inf
+        return Claim(math.inf if reason is RankReason.SENSOR else order, -priority, -path, job.key, job, reason)
 
     def _count_work(self, goal: Goal, job: Job, change: int) -> None:
-        task = job.task
-        pools = task.choices[0][0] if len(task.choices) == 1 else tuple(task.costs)
-        resource = self._night.resources.get(pools) or self._night.add_resource(pools, task)
         seconds = job.shortest * job.count
-        share = job.slots * resource.slot_share
-        work = seconds * (share if share > resource.worker_share else resource.worker_share)
-        seconds, work = (seconds + GRID - GRID) * change, (work + GRID - GRID) * change
-        goal.work += work
+        goal.work += (self._pool_seconds(job.task, job.slots, seconds) + GRID - GRID) * change
         if job.run is goal.run:
-            goal.own_seconds += seconds
-            if goal.deadline == math.inf and not goal.run.backfill:
-                resource.backlog += work
+            goal.own_seconds += (seconds + GRID - GRID) * change
+
+    def _pool_seconds(self, task: Task, slots: int, seconds: float) -> float:
+        capacity = 0.0
+        for pool in task.costs:
+            capacity += self.state.pools[pool].capacity
+        return pool_seconds(seconds, slots, capacity, self.state.parallelism)
+
+    def _full_size(self, dag: Dag) -> float:
+        work = math.fsum(self._pool_seconds(task, task.slots, task.shortest * task.instances) for task in dag.tasks)
+        return self._work_weight * work + dag.critical_seconds
 
     def drop(self, lane: Any) -> None:
-        self._count_members(lane, -1)
-        self._deadlines.pop(lane, None)
-        self._timeouts.goals.pop(lane, None)
-        self._night.forget(lane)
+        if lane.run.scheduled:
+            self._date_order.remove(lane)
+        for tier in self._tiers:
+            tier.drop(lane.run)
         super().drop(lane)
 
-    def on_start(self, job: Job) -> None:
-        Queue.on_start(self, job)
-        for goal, _ in job.claims:
-            self._count_work(goal, job, -1)  # type: ignore[arg-type]
-        if job.run.backfill:
-            self._backfill_served = self.state.now
+    def on_ready(self, job: Job) -> None:
+        Ordering.on_ready(self, job)
+        for tier in self._tiers:
+            tier.on_ready(job)
 
-    def refresh(self) -> Heads:
-        heads = Queue.refresh(self)
-        if self._starved.waiting and (reranked := self._starved.elect()):
-            self.changed.update(dict.fromkeys(reranked))
-            self.reorder()
-        return heads
+    def on_start(self, job: Job) -> None:
+        Ordering.on_start(self, job)
+        for goal, _ in self.claims.get(job, ()):
+            self._count_work(goal, job, -1)  # type: ignore[arg-type]
+        for tier in self._tiers:
+            tier.on_start(job)
 
     def review(self) -> None:
-        now, night, alarms = self.state.now, self._night, self._alarms
-        changed: dict[Any, None] = self.changed
+        now, alarms = self.state.now, self._alarms
         while alarms and alarms[0][0] <= now:
             time, _, goal = heappop(alarms)
             if time == goal.alarm:
                 goal.alarm = math.inf
-                changed[goal] = None
+                self.changed[goal] = None
         if len(alarms) > 4 * len(self.state.runs) + 64:
             alarms[:] = [alarm for alarm in alarms if alarm[2].members and alarm[0] == alarm[2].alarm]
             heapify(alarms)
-        if self._provisional:
-            changed.update(self._provisional)
-            self._provisional = {}
-        if self._timeouts.goals:
-            changed.update(dict.fromkeys(self._timeouts.review()))
-        live = []
-        for goal in changed:
-            if goal.ready and goal.deadline == math.inf:
-                goal.measure(now)
-                if not goal.run.backfill:
-                    live.append(goal)
-        night.update(now, live)
-        if self._deadlines:
-            at_risk = goals_at_risk(self.state, self._deadlines)
-            for goal in self._deadlines:
-                tier = AT_RISK if goal in at_risk else HIDDEN
-                if tier != goal.tier:
-                    goal.tier = tier
-                    changed[goal] = None
+        for goal in self._date_order.update():
+            self.changed[goal] = None
+        if self._tiers_from is not self.state.latest_starts:
+            self._build_tiers()
+
+    def _build_tiers(self) -> None:
+        self._tiers_from = self.state.latest_starts
+        reasons = sorted(self._tiers_from.times, key=PRECEDENCE.__getitem__, reverse=True)
+        self._tiers = [UrgentTier(self.state, reason) for reason in reasons]
+        for tier in self._tiers:
+            for run, (goal,) in self.lanes.items():
+                tier.fill(run, (claim.job for claim in goal.ready if claim.job.run is run))
+
+    def turns(self, skip: Skip) -> Iterator[Entry]:
+        entries = self.index.walk(skip)
+        if self._tiers and any(max(pool.ready_widths) > 1 for pool in self.state.wanted):
+            entries = self._with_wide_turn(entries)
+        for tier in self._tiers:
+            entries = tier.ahead_of(entries, skip)
+        return entries
 
     def rate(self, lane: Any) -> None:
         goal: Goal = lane
-        if goal.deadline < math.inf:
-            goal.score = goal.deadline  # so that a claim's place is the latest time at which its job can start
-            return
-        run, now = goal.run, self.state.now
-        goal.tier = BACKFILL if run.backfill else LIVE
-        goal.score = goal.size + AGING * run.arrival
-        alarm = math.inf
-        if not run.backfill:
-            if goal.slack:
-                alarm = now + goal.slack / 2
-            else:
-                goal.score = self._night.hurried_score(goal, now) + AGING * run.arrival
-                self._provisional[goal] = None
-        if run.ready and not run.running:
-            # Backfills take one turn between them, or a thousand would all pass today's runs together.
-            starves = max(run.idle_since, self._backfill_served) if run.backfill else run.idle_since
-            starves += self._patience(goal)
-            if starves <= now:
-                goal.tier = STARVED_BACKFILL if run.backfill else STARVED
-                if run.backfill:
-                    goal.score = run.idle_since + goal.path
-                    self._provisional[goal] = None
-                elif self._starved.is_eldest(goal):
-                    goal.tier, goal.score = ELDEST, run.idle_since + goal.path
-            elif starves < alarm:
-                alarm = starves
-        if run.timeout:
-            urgent = self._timeouts.urgent_from(goal)
-            if urgent <= now:
-                goal.tier, goal.score = AT_RISK, run.times_out
-            elif urgent < alarm:
-                alarm = urgent
-        if alarm < goal.alarm:
-            goal.alarm = alarm
-            heappush(self._alarms, (alarm, next(self._alarm_numbers), goal))
+        run, size = goal.run, self._work_weight * goal.work + goal.span()
+        goal.score = size + goal.handicap + AGING * run.arrival
+        goal.tier, goal.reason = (BACKFILL, RankReason.BACKFILL) if run.backfill else (LIVE, RankReason.WORK_LEFT)
+        if run.ready and not run.running and not run.backfill:
+            waits_until = run.idle_since + self._patience(goal, size)
+            if waits_until <= self.state.now:
+                goal.tier, goal.reason = WAITED_LONG, RankReason.LONG_WAIT
+            elif waits_until < goal.alarm:
+                goal.alarm = waits_until
+                heappush(self._alarms, (waits_until, next(self._alarm_numbers), goal))
 
-    def _patience(self, goal: Goal) -> float:
+    def _patience(self, goal: Goal, size: float) -> float:
         """Even a trickle of shorter runs keeps a large part of a pool from ever being free at once."""
-        job = goal.ready[0][3]
-        if job.slots > 1 and not goal.run.backfill and job.slots >= WIDE * self.state.pools[job.choices[0][0]].capacity:
-            return min(goal.size, self.policy.max_wait)
+        job = goal.ready[0].job
+        if job.slots > 1 and job.slots >= WIDE * self.state.pools[job.choices[0][0]].capacity:
+            return min(size, self.policy.max_wait)
         return self.policy.max_wait
+
+    def _with_wide_turn(self, entries: Iterator[Entry]) -> Iterator[Entry]:
+        """A wide job that heads the usual order for its weight or its wait passes even jobs that are due, or it would
+        never start in a pool that is always behind. In each pool, one job of each width does so in each `max_wait`."""
+        headed: set[str] = set()
+        for entry in entries:
+            job, pool = entry.job, entry.job.choices[0][0]
+            has_a_claim = entry.reason is RankReason.LONG_WAIT or (
+                entry.reason is RankReason.WEIGHT and entry.level < -1
+            )
+            if job.slots > 1 and has_a_claim and pool not in headed:
+                last_start = self.state.pools[pool].last_wide_start.get(job.slots, -math.inf)
+                if last_start + self.policy.max_wait <= self.state.now:
+                    entry = replace(entry, reason=RankReason.WIDE_TURN)
+            headed.add(pool)
+            yield entry

@@ -1,29 +1,33 @@
-"""Which jobs stand between now and a set of tasks, in their own run and in the runs that it waits for."""
+"""Which jobs stand between now and a run's end, in that run and in the runs that it waits for."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from ..model.dag import Task, inherit
+from ..model.dag import DEFAULT_PRIORITY, Task, inherit
 from ..model.run import DONE, Job, Run
 from ..state import State
+from .priority import declared_priority
 
-MAX_RUNS_FOLLOWED = 64  # a long chain of runs would otherwise cost its length squared
+# Every waiting run lists the jobs that it needs, so a long chain of runs, or many that wait for a large one, would cost
+# their number squared. The promise and deadlines reach past these limits, and so does a boost.
+MAX_RUNS_FOLLOWED = 64
+MAX_JOBS_FOLLOWED = 512  # in one run
 
-Step = tuple[Run, Task]
+RunTask = tuple[Run, Task]
 
 
 class _Graph:
     """The unfinished tasks of all runs as one graph, explored on demand."""
 
-    def __init__(self, state: State) -> None:
-        self._state = state
+    def __init__(self, state: State, waiter: Run) -> None:
+        self._state, self._waiter = state, waiter
         self._open: dict[Run, dict[Task, list[Job]]] = {}
-        self._needed: dict[Step, list[Step]] = defaultdict(list)
+        self._needed: dict[RunTask, list[RunTask]] = defaultdict(list)
 
     def jobs(self, run: Run, task: Task) -> list[Job]:
-        if run not in self._open and len(self._open) < MAX_RUNS_FOLLOWED:
+        if run not in self._open and self._follows(run):
             self._open[run] = defaultdict(list)
             for job in run.jobs:
                 if job.status != DONE:
@@ -34,20 +38,24 @@ class _Graph:
                     self._needed[run, need.task] += [(other, target) for target in targets if target]
         return self._open.get(run, {}).get(task, [])
 
-    def before(self, step: Step) -> Iterator[Step]:
+    def _follows(self, run: Run) -> bool:
+        is_small = len(run.jobs) <= MAX_JOBS_FOLLOWED or run is self._waiter or self._waiter.boosted
+        return is_small and len(self._open) < MAX_RUNS_FOLLOWED
+
+    def before(self, step: RunTask) -> Iterator[RunTask]:
         run, task = step
         earlier = [(run, parent) for parent in task.parents] + self._needed.get(step, [])
         return (other for other in earlier if self.jobs(*other))
 
 
-def jobs_leading_to(state: State, run: Run, targets: Iterable[Task]) -> Iterator[tuple[Job, float, int]]:
-    """Each job that the targets need, with the longest path from its start to their end, and its priority."""
-    graph = _Graph(state)
-    ends = [(run, task) for task in sorted(targets, key=lambda task: task.task_id) if graph.jobs(run, task)]
+def jobs_leading_to(state: State, run: Run) -> Iterator[tuple[Job, float, int]]:
+    """Each job that the run needs, with the longest path from its start to the run's end, and its priority."""
+    graph = _Graph(state, run)
+    ends = [(run, task) for task in sorted(run.dag.tasks, key=lambda task: task.task_id) if graph.jobs(run, task)]
     # Depth first, by hand: chains outgrow the call stack, and waits between runs can form a cycle.
-    upstream_first: list[Step] = []
-    seen: set[Step] = set()
-    stack: list[tuple[Step | None, Iterator[Step]]] = [(None, iter(ends))]
+    upstream_first: list[RunTask] = []
+    seen: set[RunTask] = set()
+    stack: list[tuple[RunTask | None, Iterator[RunTask]]] = [(None, iter(ends))]
     while stack:
         step, earlier = stack[-1]
         if (unseen := next((other for other in earlier if other not in seen), None)) is not None:
@@ -58,14 +66,14 @@ def jobs_leading_to(state: State, run: Run, targets: Iterable[Task]) -> Iterator
             if step:
                 upstream_first.append(step)
 
-    tails: dict[Step, float] = defaultdict(float)
-    inherited: dict[Step, int] = {}
+    tails: dict[RunTask, float] = defaultdict(float)
+    inherited: dict[RunTask, int] = {}
     for step in reversed(upstream_first):
         jobs = graph.jobs(*step)
-        own = step[1].priority
-        priority = max(own, inherit(own, inherited.get(step, own)))
-        for job in jobs:
+        priorities = [inherit(declared_priority(job), inherited.get(step, DEFAULT_PRIORITY)) for job in jobs]
+        for job, priority in zip(jobs, priorities, strict=True):
             yield job, tails[step] + job.seconds, priority
+        priority = max(priorities)
         path = tails[step] + max(job.seconds for job in jobs)
         for other in graph.before(step):
             tails[other] = max(tails[other], path)

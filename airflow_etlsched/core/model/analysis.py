@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
-from .dag import Dag, Task
+from .dag import AIRFLOW_WEIGHT_RULES, Dag, Task
+from .run import Job
 
 
 def upward_ranks(dag: Dag) -> dict[Task, float]:
@@ -95,3 +96,17 @@ def stock_weights(dag: Dag, rule: str) -> dict[Task, int]:
         task: sum(weight * (members & mask).bit_count() for weight, mask in with_weight.items())
         for task, members in family.items()
     }
+
+
+def airflow_weights(dag: Dag) -> dict[Task, int]:
+    """Each task's effective weight under its own rule. What a strategy of another kind gives cannot be known here."""
+    if dag.weights is None:
+        rules = {task.weight_rule for task in dag.tasks}.intersection(AIRFLOW_WEIGHT_RULES)
+        by_rule = {rule: stock_weights(dag, rule) for rule in rules}
+        dag.weights = {t: by_rule[t.weight_rule][t] if t.weight_rule in rules else t.weight for t in dag.tasks}
+    return dag.weights
+
+
+def job_weight(job: Job) -> int:
+    """What stock Airflow sorts it by."""
+    return airflow_weights(job.run.dag)[job.task] if job.weight is None else job.weight

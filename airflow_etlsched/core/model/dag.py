@@ -13,6 +13,8 @@ from ..errors import InputError
 
 DEFAULT_PRIORITY = 1
 DEFAULT_MAX_ACTIVE_TASKS = 16
+AIRFLOW_WEIGHT_RULES = ("downstream", "upstream", "absolute")  # the first is the default
+WEIGHT_RULES = (*AIRFLOW_WEIGHT_RULES, "upward_rank", "custom")  # with our own strategy, and any other
 
 Choices = tuple[tuple[str, float], ...]  # (pool, seconds), fastest first
 Limit = tuple[tuple[str, ...], int]  # what running tasks are counted under, and the most that may run
@@ -38,6 +40,11 @@ class Task:
     rows_out: float = 0.0
     timeout: float = math.inf  # Airflow's execution_timeout
     executor_limit: Limit | None = None
+    weight_rule: str = "downstream"
+    needs_worker: bool = True  # Airflow finishes an EmptyOperator itself
+    is_sensor: bool = False  # it waits for something outside its run, in any mode
+    sensor_timeout: float | None = math.inf  # None if it cannot be seen
+    teardown_of: Sequence[str] = ()  # the setup tasks whose resources it frees
 
     # Filled in by Dag.
     index: int = field(init=False)  # position as declared
@@ -102,7 +109,16 @@ def describe_cycle(names: Sequence[str]) -> str:
 class Dag:
     """Links its tasks and ranks them, once for all runs."""
 
-    __slots__ = ("by_id", "critical_seconds", "dag_id", "max_active_tasks", "ordered", "tasks")
+    __slots__ = (
+        "by_id",
+        "critical_seconds",
+        "dag_id",
+        "keeps_order",
+        "max_active_tasks",
+        "ordered",
+        "tasks",
+        "weights",
+    )
 
     def __init__(self, dag_id: str, tasks: Sequence[Task], max_active_tasks: int = DEFAULT_MAX_ACTIVE_TASKS) -> None:
         self.dag_id = dag_id
@@ -111,19 +127,24 @@ class Dag:
         self.ordered = dependency_order(tasks)
         by_id: dict[str, Task] = {}
         self.by_id = by_id
+        self.keeps_order = False  # it chose a weight rule, so its tasks go in the order of their weights
+        self.weights: dict[Task, int] | None = None  # see analysis.airflow_weights
         for index, task in enumerate(tasks):
             by_id[task.task_id] = task
             task.index = index
             task.children = []
+            self.keeps_order |= task.weight_rule != "downstream"
             limits = (task.max_active_per_dag, task.max_active_per_run, task.executor_limit)
-            task.restricted = task.polls or limits != (None, None, None)
+            task.is_sensor |= task.polls
+            task.restricted = task.is_sensor or limits != (None, None, None)
             task.choices = fastest_first(task.costs, task.pool)
             task.shortest = task.choices[0][1]
         for task in reversed(self.ordered):
             task.tail, task.priority = 0.0, task.weight
             if task.children:
                 task.tail = max([child.tail + child.shortest * child.rounds for child in task.children])
-                task.priority = inherit(task.weight, max([child.priority for child in task.children]))
+                if task.weight_rule == "downstream":
+                    task.priority = inherit(task.weight, max([child.priority for child in task.children]))
             task.parents = [by_id[name] for name in dict.fromkeys(task.upstream)] if task.upstream else []
             for parent in task.parents:
                 parent.children.append(task)
@@ -131,7 +152,5 @@ class Dag:
 
 
 def inherit(own: int, downstream: int) -> int:
-    """A weight left at Airflow's default says nothing, so it neither lifts a lowered task nor resists one."""
-    if own == DEFAULT_PRIORITY:
-        return downstream
-    return own if downstream == DEFAULT_PRIORITY else max(own, downstream)
+    """A raised weight passes to the tasks that lead to it. A lowered one, and Airflow's default, do not."""
+    return max(own, downstream) if downstream > DEFAULT_PRIORITY else own

@@ -1,16 +1,16 @@
-"""A run of a DAG, and its jobs: what Airflow calls task instances."""
+"""A run of a DAG, and its jobs: what Airflow calls task instances.
+
+Whoever builds a run fills in its facts. Once it has arrived in a `State`, only that state's events change them.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Final
+from dataclasses import dataclass, field
+from typing import Final
 
 from .dag import Dag, Task
-
-if TYPE_CHECKING:
-    from ..queue.ordering import Claim, Lane
 
 PENDING: Final = 0
 READY: Final = 1
@@ -19,14 +19,18 @@ RUNNING: Final = 3
 DONE: Final = 4
 
 RunKey = tuple[str, str]  # dag_id, run_id
+JobKey = tuple[RunKey, str]
 
 
 class Job:
     __slots__ = (
         "choices",
-        "claims",
         "count",
+        "delay",
+        "ended",
         "estimate",
+        "first_started",
+        "key",
         "name",
         "pool",
         "run",
@@ -35,25 +39,34 @@ class Job:
         "slots",
         "status",
         "task",
-        "ticket",
+        "took",
+        "weight",
     )
 
     pool: str  # set with `estimate` when it starts
     estimate: float
-    ticket: int  # its place among its pool's starts
+    took: float  # seconds on a worker, and 0 if it was skipped; set with `ended` when it is done
+    ended: float
 
-    def __init__(self, run: Run, task: Task, instance: int | None = None) -> None:
-        """Without an `instance` number, the job stands for all the executions expected of its task."""
+    def __init__(self, run: Run, task: Task, instance: int | str | None = None) -> None:
+        """Without an `instance` number, the job stands for all the executions expected of its task. So it does with
+        text, which only tells it apart from the task's other jobs."""
         self.run = run
         self.task = task
-        self.name = task.task_id if instance is None else f"{task.task_id}[{instance:06}]"
-        self.count = task.instances if instance is None else 1.0
+        self.name, self.count = task.task_id, task.instances
+        if isinstance(instance, int):
+            self.name, self.count = f"{task.task_id}[{instance:06}]", 1.0
+        elif instance:
+            self.name += f" ({instance})"
+        self.key: JobKey = (run.key, self.name)
         self.choices = task.choices
         self.shortest = task.shortest
         self.slots = task.slots
         self.status: int = PENDING
         self.since = run.arrival  # when it became ready, or started
-        self.claims: list[tuple[Lane, Claim]] = []
+        self.weight: int | None = None  # its row's priority_weight, if that may differ from what its rule gives
+        self.delay = 0.0  # seconds spent neither on a worker nor waiting for one: deferred, say, or before a retry
+        self.first_started: float | None = None  # a sensor's timeout counts from then
 
     @property
     def seconds(self) -> float:
@@ -78,49 +91,48 @@ class Need:
     dag: Dag
     targets: Sequence[Task]
     met: bool = False
+    sure: bool = True  # if not, the run is our best guess
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Run:
-    __slots__ = (
-        "arrival",
-        "backfill",
-        "boosted",
-        "dag",
-        "deadlines",
-        "idle_since",
-        "jobs",
-        "key",
-        "lanes",
-        "needs",
-        "position",
-        "ready",
-        "run_id",
-        "running",
-        "started",
-        "timeout",
-    )
+    dag: Dag
+    run_id: str
+    arrival: float  # when stock Airflow could first have started it, max_active_runs aside
+    backfill: bool = False
+    position: int = 0  # breaks ties in stock Airflow's order
 
-    def __init__(self, dag: Dag, run_id: str, arrival: float, backfill: bool = False, position: int = 0) -> None:
-        self.dag = dag
-        self.run_id = run_id
-        self.key: RunKey = (dag.dag_id, run_id)
-        self.arrival = arrival
-        self.backfill = backfill
-        self.boosted = False  # someone has asked for it, and all that it needs, to go first
-        self.position = position  # breaks ties under the stock rules
-        self.jobs: list[Job] = []
-        self.needs: Sequence[Need] = ()
-        self.deadlines: Mapping[Task, float] = {}
-        self.started = arrival
-        self.timeout: float | None = None  # Airflow fails it this long after it has started
-        self.ready = 0
-        self.running = 0
-        self.idle_since = arrival  # since when it has had work ready and none running
-        self.lanes: list[Lane] = []
+    key: RunKey = field(init=False)
+    series: str = field(init=False)  # the Airflow DAG: a scenario may hold several versions of one
+    date: float = field(init=False)  # logical date
+    started: float = field(init=False)
+    jobs: list[Job] = field(default_factory=list)  # finished ones too
+    needs: Sequence[Need] = ()
+    deadlines: Mapping[Task, float] = field(default_factory=dict)
+    scheduled: bool = False  # its DAG's timetable made it
+    speculative: bool = False  # it does not exist yet, and stands for a run that an asset will trigger
+    boosted: bool = False  # someone has asked for it, and all that it needs, to go first
+    max_active_runs: int | None = None
+    timeout: float | None = None  # Airflow fails it this long after it has started
+    alert: float | None = None  # Airflow sends a deadline alert if it has not ended by then
+
+    # The state works these out.
+    ready: int = 0
+    running: int = 0
+    idle_since: float = 0.0  # since when it has had work ready and none running
+    last_end: float = 0.0  # of any of its jobs, or else its own start
+
+    def __post_init__(self) -> None:
+        self.key, self.series = (self.dag.dag_id, self.run_id), self.dag.dag_id
+        self.date = self.started = self.arrival
 
     @property
-    def times_out(self) -> float:
-        return self.started + (self.timeout or math.inf)
+    def time_limit(self) -> float:
+        """When it times out or sets off an alert, whichever comes first."""
+        return min(self.started + (self.timeout or math.inf), math.inf if self.alert is None else self.alert)
 
     def is_short_of_time(self, now: float) -> bool:
-        return now - self.started >= (self.timeout or math.inf) / 2
+        return now >= (self.started + self.time_limit) / 2
+
+    def unmet_needs(self, task: Task) -> list[Need]:
+        return [need for need in self.needs if need.task is task and not need.met]

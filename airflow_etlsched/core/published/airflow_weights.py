@@ -1,32 +1,35 @@
-"""Stock Airflow's order: the heaviest weight first, then the oldest run."""
+"""Stock Airflow's order: the heaviest weight first, then the oldest logical date."""
 
 from __future__ import annotations
 
 from functools import lru_cache
 
-from ..model.analysis import stock_weights
-from ..model.run import DONE, Run
-from ..queue.ordering import Lane, Queue
+from ..model.analysis import job_weight, stock_weights
+from ..model.run import DONE, Job, Run
+from ..queue.lanes import Claim, Lane
+from ..queue.ordering import Ordering
 
 _weights = lru_cache(maxsize=1024)(stock_weights)
 
 
-class DownstreamWeights(Queue):
-    rule = "downstream"
+class AirflowWeights(Ordering):
+    """Each DAG under its own weight rule."""
+
+    def weight(self, job: Job) -> int:
+        return job_weight(job)
 
     def build(self, run: Run) -> list[Lane]:
-        weights = _weights(run.dag, self.rule)
         # Airflow leaves the remaining ties to its database; here they go by the order of declaration.
-        lane = Lane(run, (run.arrival, run.position, *run.key))
-        lane.fill(
-            [(-weights[job.task], 0.0, (job.task.index, job.name), job) for job in run.jobs if job.status != DONE]
-        )
-        return [lane]
+        lane = Lane(run, (run.date, run.position, *run.key))
+        jobs = (job for job in run.jobs if job.status != DONE)
+        return [self.fill(lane, [Claim(0, -self.weight(job), 0.0, (job.task.index, job.name), job) for job in jobs])]
 
 
-class UpstreamWeights(DownstreamWeights):
-    rule = "upstream"
+class UpstreamWeights(AirflowWeights):
+    def weight(self, job: Job) -> int:
+        return _weights(job.run.dag, "upstream")[job.task]
 
 
-class AbsoluteWeights(DownstreamWeights):
-    rule = "absolute"
+class AbsoluteWeights(AirflowWeights):
+    def weight(self, job: Job) -> int:
+        return job.task.weight

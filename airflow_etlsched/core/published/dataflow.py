@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..model.analysis import Subflow
 from ..model.run import RUNNING, Job, Run
-from ..queue.ordering import Lane, Queue
+from ..options import PolicyOptions
+from ..queue.lanes import Lane
+from ..queue.ordering import Ordering
 from ..state import State
 from .parts import ByJob, Key, subflow_lanes
-
-if TYPE_CHECKING:
-    from ..policies import Policy
 
 
 def minimum_cost(job: Job) -> Key:
@@ -43,11 +42,11 @@ class MinimumMemory(ByJob):
         return minimum_memory(job)
 
 
-class Mixed(Queue):
+class Mixed(Ordering):
     """Runs first come, first served; a run's subflows by stratum; MM in a subflow that blocks, and MC in the others."""
 
     def build(self, run: Run) -> list[Lane]:
-        lanes = subflow_lanes(run, lambda job, subflow: (0.0, mixed(job, subflow)))
+        lanes = subflow_lanes(self, run, lambda job, subflow: (0.0, mixed(job, subflow)))
         for lane in lanes:
             lane.tie_break = (run.arrival, run.key, lane.tie_break)
         return lanes
@@ -56,7 +55,7 @@ class Mixed(Queue):
 class RoundRobin(ByJob):
     """A pointer goes round all jobs by run and name. One that becomes ready behind it waits for the next round."""
 
-    def __init__(self, state: State, policy: Policy) -> None:
+    def __init__(self, state: State, policy: PolicyOptions) -> None:
         super().__init__(state, policy)
         self._round = 0
         self._pointer: tuple[Any, ...] = ()

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 from ..model.analysis import Subflow, subflows, upward_ranks
 from ..model.dag import Dag, Task
 from ..model.run import DONE, READY, Job, Run
-from ..queue.ordering import Claim, Lane, Queue
+from ..queue.lanes import Claim, Lane
+from ..queue.ordering import Ordering
 
 Key = tuple[float, float]
 
 
-class ByJob(Queue):
+class ByJob(Ordering):
     """The lowest key first, then the oldest run. A job gets its key when it becomes ready."""
 
     @abstractmethod
@@ -23,13 +24,17 @@ class ByJob(Queue):
 
     def build(self, run: Run) -> list[Lane]:
         lane = Lane(run, (run.arrival, *run.key))
-        lane.fill([(*self.key(job), job.name, job) for job in run.jobs if job.status == READY])
-        return [lane]
+        return [self.fill(lane, [self._claim(job) for job in run.jobs if job.status == READY])]
 
     def on_ready(self, job: Job) -> None:
-        if job.run.lanes:
-            job.run.lanes[0].join((*self.key(job), job.name, job))
+        for lane in self.lanes.get(job.run, ()):
+            claim = self._claim(job)
+            lane.members.append(claim)
+            self.claims[job] = [(lane, claim)]
         super().on_ready(job)
+
+    def _claim(self, job: Job) -> Claim:
+        return Claim(0, *self.key(job), job.name, job)
 
 
 class Anatomy(NamedTuple):
@@ -48,7 +53,9 @@ def anatomy(dag: Dag) -> Anatomy:
     return Anatomy(upward_ranks(dag), parts, {task: n for n, part in enumerate(parts) for task in part.tasks}, depth)
 
 
-def subflow_lanes(run: Run, place: Callable[[Job, Subflow], tuple[float, Any]], variant: int = 0) -> list[Lane]:
+def subflow_lanes(
+    ordering: Ordering, run: Run, place: Callable[[Job, Subflow], tuple[float, Any]], variant: int = 0
+) -> list[Lane]:
     """`place` gives a job's score, and its order among equals. Equal subflows go by stratum, then oldest first."""
     _, parts, subflow_of, _ = anatomy(run.dag)
     claims: list[list[Claim]] = [[] for _ in parts]
@@ -56,8 +63,6 @@ def subflow_lanes(run: Run, place: Callable[[Job, Subflow], tuple[float, Any]], 
         if job.status != DONE:
             number = subflow_of[job.task]
             score, order = place(job, parts[number])
-            claims[number].append((0, score, (order, job.name), job))
+            claims[number].append(Claim(0, 0, score, (order, job.name), job))
     lanes = [Lane(run, (part.stratum, run.arrival, *run.key, number, variant)) for number, part in enumerate(parts)]
-    for lane, members in zip(lanes, claims, strict=True):
-        lane.fill(members)
-    return lanes
+    return [ordering.fill(lane, members) for lane, members in zip(lanes, claims, strict=True)]

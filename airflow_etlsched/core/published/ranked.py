@@ -2,35 +2,32 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from ..model.run import DONE, RUNNING, Job, Run
-from ..queue.ordering import HIDDEN, Lane, Queue
+from ..options import PolicyOptions
+from ..queue.lanes import HIDDEN, Claim, Lane
+from ..queue.ordering import Ordering
 from ..state import State
 from .dataflow import mixed
 from .erot import erot
 from .parts import anatomy, subflow_lanes
 
-if TYPE_CHECKING:
-    from ..policies import Policy
-
 AGING = 0.1  # the paper's AF / STP, for which it gives no values: seconds of EROT forgiven per second waited
 
 
-class ShortestSubflowFirst(Queue):
+class ShortestSubflowFirst(Ordering):
     """Subflows by EROT less their aging. Inside one, the highest rank first, and MCM among equal ranks.
 
     As in the paper, EROT is worked out afresh when a run arrives, not after each task.
     """
 
-    def __init__(self, state: State, policy: Policy) -> None:
+    def __init__(self, state: State, policy: PolicyOptions) -> None:
         super().__init__(state, policy)
         self._arrived = False
         self._progressed: dict[Lane, None] = {}
 
     def build(self, run: Run) -> list[Lane]:
         ranks = anatomy(run.dag).ranks
-        lanes = subflow_lanes(run, lambda job, subflow: (0.0, (-ranks[job.task], mixed(job, subflow))))
+        lanes = subflow_lanes(self, run, lambda job, subflow: (0.0, (-ranks[job.task], mixed(job, subflow))))
         for lane in lanes:
             self._score(lane)
         self._arrived = True
@@ -38,7 +35,7 @@ class ShortestSubflowFirst(Queue):
 
     def on_start(self, job: Job) -> None:
         super().on_start(job)
-        for lane, _ in job.claims:
+        for lane, _ in self.claims.get(job, ()):
             self._progressed[lane] = None
 
     def review(self) -> None:
@@ -50,15 +47,15 @@ class ShortestSubflowFirst(Queue):
 
     def _score(self, lane: Lane) -> None:
         ranks, _, _, depth = anatomy(lane.run.dag)
-        unstarted = [claim[3].task for claim in lane.members if claim[3].status < RUNNING]
+        unstarted = [claim.job.task for claim in lane.members if claim.job.status < RUNNING]
         unstarted.sort(key=lambda task: (depth[task], task.task_id))
         lane.score = erot(unstarted, ranks, self.state.capacity) + AGING * lane.run.arrival
 
 
-class Hybrid(Queue):
+class Hybrid(Ordering):
     """HYBD (Yu and Shi, 2008): the lowest rank first, but the highest while only one subflow is waiting."""
 
-    def __init__(self, state: State, policy: Policy) -> None:
+    def __init__(self, state: State, policy: PolicyOptions) -> None:
         super().__init__(state, policy)
         self._descending: dict[Lane, Lane] = {}  # each subflow has a lane for either direction
         self._waiting: set[Lane] = set()
@@ -66,8 +63,8 @@ class Hybrid(Queue):
 
     def build(self, run: Run) -> list[Lane]:
         ranks = anatomy(run.dag).ranks
-        ascending = subflow_lanes(run, lambda job, _: (ranks[job.task], 0))
-        descending = subflow_lanes(run, lambda job, _: (-ranks[job.task], 0), variant=1)
+        ascending = subflow_lanes(self, run, lambda job, _: (ranks[job.task], 0))
+        descending = subflow_lanes(self, run, lambda job, _: (-ranks[job.task], 0), variant=1)
         for up, down in zip(ascending, descending, strict=True):
             up.tier, down.tier, self._descending[up] = 1, HIDDEN, down
         return ascending + descending
@@ -89,13 +86,13 @@ class Hybrid(Queue):
             self._shown = alone
 
 
-class CriticalTasks(Queue):
+class CriticalTasks(Ordering):
     """OWM (Hsu, Huang and Wang, 2011): each run offers its highest-ranked ready task, and the lowest of those goes."""
 
     def build(self, run: Run) -> list[Lane]:
         ranks, lane = anatomy(run.dag).ranks, Lane(run, (run.arrival, *run.key))
-        lane.fill([(0, 0.0, (-ranks[job.task], job.name), job) for job in run.jobs if job.status != DONE])
-        return [lane]
+        claims = [Claim(0, 0, 0.0, (-ranks[job.task], job.name), job) for job in run.jobs if job.status != DONE]
+        return [self.fill(lane, claims)]
 
     def rate(self, lane: Lane) -> None:
-        lane.score = anatomy(lane.run.dag).ranks[lane.ready[0][3].task]
+        lane.score = anatomy(lane.run.dag).ranks[lane.ready[0].job.task]

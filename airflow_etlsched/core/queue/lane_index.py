@@ -1,62 +1,56 @@
-"""Each lane's first ready claim, in order. Only the front, which is all that most decisions read, is kept sorted."""
+"""The lanes that have ready jobs, in the order of their first ones."""
 
 from __future__ import annotations
 
-from bisect import bisect_left, insort
-from heapq import heapify, heappop, heappush
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from heapq import heappop, heappush
 
-if TYPE_CHECKING:
-    from .ordering import Entry
+from sortedcontainers import SortedList
 
-DEPTH = 128  # at first; it grows to what decisions read
+from .lanes import HIDDEN, Entry, Lane
+
+# Given a lane and a position in it: the first position from there whose job could still start or reserve, if any.
+Skip = Callable[[Lane, int], int | None]
 
 
-class Heads:
-    __slots__ = ("_depth", "_limit", "_stale", "back", "front")
+class LaneIndex:
+    __slots__ = ("_heads",)
 
     def __init__(self) -> None:
-        self.front: list[Entry] = []
-        self.back: list[Entry] = []  # a heap of all that is after the front. Stale entries stay until they surface
-        self._limit: Entry | None = None  # the last place that belongs to the front
-        self._depth = DEPTH
-        self._stale = 0
+        self._heads: SortedList[Entry] = SortedList()
 
-    def add(self, entry: Entry) -> None:
-        if self._limit is not None and entry > self._limit:
-            heappush(self.back, entry)
-            return
-        front = self.front
-        insort(front, entry)
-        if len(front) > 2 * self._depth:
-            for later in front[self._depth :]:
-                heappush(self.back, later)
-            del front[self._depth :]
-            self._limit = front[-1]
+    def remove(self, lane: Lane) -> None:
+        if lane.head is not None:
+            self._heads.remove(lane.head)
+            lane.head = None
 
-    def remove(self, entry: Entry) -> None:
-        """The caller then clears its lane's `head`."""
-        if self._limit is None or not entry > self._limit:
-            del self.front[bisect_left(self.front, entry)]
-            return
-        self._stale += 1
-        if 2 * self._stale > len(self.back) + DEPTH:
-            self.back = [each for each in self.back if each[-1].head is each and each is not entry]
-            heapify(self.back)
-            self._stale = 0
+    def update(self, lane: Lane) -> None:
+        head = lane.entry(0) if lane.ready and lane.tier != HIDDEN else None
+        if head != lane.head:
+            self.remove(lane)
+            if head is not None:
+                lane.head = head
+                self._heads.add(head)
 
-    def deepen(self) -> int:
-        """Lengthen the front if there is more, and return its length."""
-        front, back = self.front, self.back
-        wanted = len(front) + 1 + len(front) // 2
-        while back and len(front) < wanted:
-            entry = heappop(back)
-            if entry[-1].head is entry:
-                front.append(entry)
-                self._limit = entry
+    def first(self) -> Entry | None:
+        return next(iter(self._heads), None)
+
+    def walk(self, skip: Skip) -> Iterator[Entry]:
+        """Merges the lanes as far as the caller reads, which is seldom far."""
+        heads = iter(self._heads)
+        head: Entry | None = next(heads, None)
+        followers: list[Entry] = []
+        while True:
+            if head is not None and not (followers and followers[0] < head):
+                entry, head = head, next(heads, None)
+            elif followers:
+                entry = heappop(followers)
             else:
-                self._stale -= 1
-        if not back:
-            self._limit = None
-        self._depth = max(self._depth, len(front))
-        return len(front)
+                return
+            lane = entry.lane
+            position = skip(lane, entry.position)
+            if position == entry.position:
+                yield entry
+                position += 1
+            if position is not None and position < len(lane.ready):
+                heappush(followers, lane.entry(position))

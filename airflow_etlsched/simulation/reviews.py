@@ -1,0 +1,52 @@
+"""When a simulation reviews the promise.
+
+A real scheduler does so every few seconds. That would make a long simulation slow, so each job that arrives or starts
+pays for a fixed number of the twin's steps, and a review waits until it is paid for.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+
+from ..core.default.promise import Promise
+from ..core.model.run import Run
+from ..core.options import PolicyOptions
+from ..core.state import State
+
+STEPS_PER_JOB = 3.0
+STEPS_PER_REVIEW = 15  # what even the smallest review costs
+MOST_CREDIT = 20_000.0  # steps, with which a simulation also starts
+TIME_LIMIT_BONUS = 10  # a run with a deadline or a timeout pays this many times as much
+SHORTEST_INTERVAL = 30.0  # seconds, unless a run has arrived
+CATCH_UP_JOBS = 2000
+
+
+class Reviews:
+    def __init__(self, policy: PolicyOptions) -> None:
+        self._promise = Promise(policy)
+        self._credit = MOST_CREDIT
+        self._new_jobs = 0  # since the last review
+        self._unplayed_jobs = 0
+        self._started = 0
+        self._last = -math.inf
+
+    def note(self, run: Run, jobs: int) -> None:
+        self._promise.note(run)
+        self._new_jobs += jobs
+        self._unplayed_jobs += jobs
+        self._credit += STEPS_PER_JOB * jobs * (TIME_LIMIT_BONUS if run.deadlines or run.time_limit < math.inf else 1)
+
+    def before_decision(self, state: State, started: int) -> None:
+        """`started` is the number of jobs that have started so far."""
+        self._credit += STEPS_PER_JOB * (started - self._started)
+        self._started = started
+        cost = self._promise.size + STEPS_PER_REVIEW
+        is_stale = self._new_jobs or state.now >= self._last + SHORTEST_INTERVAL
+        if self._credit >= cost and is_stale and state.is_contended:
+            deque(self._promise.review(state), maxlen=0)
+            self._credit = min(self._credit - self._promise.size - STEPS_PER_REVIEW, MOST_CREDIT)
+            self._last, self._new_jobs, self._unplayed_jobs = state.now, 0, 0
+        elif self._unplayed_jobs > max(CATCH_UP_JOBS, 2 * cost):
+            deque(self._promise.catch_up(state), maxlen=0)
+            self._unplayed_jobs = 0
