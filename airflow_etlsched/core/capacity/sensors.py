@@ -35,6 +35,7 @@ class SensorHolds:
         self._held: dict[str | None, int] = defaultdict(int)
         self._watching: dict[str, dict[Job, str]] = defaultdict(dict)  # by the DAG that they wait for
         self._widest: dict[tuple[RunKey, str], int] = {}
+        self._startable: dict[tuple[RunKey, str], int] = {}
         self._waiting: dict[tuple[str, str | None], int] = {}
         self._other_work: dict[tuple[str | None, float], bool] = {}
         for job, pool in state.polling.items():
@@ -55,6 +56,7 @@ class SensorHolds:
         waits = self._would_time_out_early(job) and (bool(sure) or self._other_work_is_ready(job))
         if job.task.polls and not waits:
             waits = (bool(sure) and self._would_crowd(job, sure)) or self._would_take_the_last_slot(job)
+            waits = waits or self._would_lock_out_its_likely_target(job)
         self.holding |= waits
         return waits
 
@@ -70,9 +72,9 @@ class SensorHolds:
 
     def _would_crowd(self, job: Job, needs: list[Need]) -> bool:
         """Sensors leave half of the workers, and half of each pool that their target's DAG uses. After `max_wait`
-        they leave only what its widest task needs."""
+        they leave only what its widest task needs, and so does a task that has yet to trigger its target."""
         state = self._state
-        share = 0.5 if state.now - job.since < self._max_wait else 0.0
+        share = 0.5 if state.now - job.since < self._max_wait and not needs[0].creates else 0.0
 
         def crowds(pool: str | None, capacity: float, slots: int, needed: int) -> bool:
             if not needed or capacity == math.inf:
@@ -97,6 +99,24 @@ class SensorHolds:
             0 < self._held[pool] == capacity - slots and self._other_work_could_use(pool, slots)
             for pool, capacity, slots in places
         )
+
+    def _would_lock_out_its_likely_target(self, job: Job) -> bool:
+        """The run that we guess it waits for has a task that could start now, and never could beside the sensors."""
+        guesses = [need.run_key for need in job.run.unmet_needs(job.task) if not need.sure]
+        return any(
+            self._state.pools[pool].capacity - self._held[pool] - job.slots < self._widest_startable(key, pool)
+            for key in guesses
+            for pool, _ in job.choices
+            if self._widest_startable(key, pool)
+        )
+
+    def _widest_startable(self, key: RunKey, pool: str) -> int:
+        if (key, pool) not in self._startable:
+            run, free = self._state.runs.get(key), self._state.pools[pool].free
+            ready = (job for job in (run.jobs if run else ()) if job.status == READY and not job.task.is_sensor)
+            fitting = (job for job in ready if job.slots <= free and pool in job.task.costs and self._could_start(job))
+            self._startable[key, pool] = max((job.slots for job in fitting), default=0)
+        return self._startable[key, pool]
 
     def _other_work_could_use(self, pool: str | None, slots: float) -> bool:
         if (pool, slots) not in self._other_work:

@@ -80,7 +80,7 @@ class UrgentTier:
         time = times.get(job.name)
         if time is None and (time := times.get(job.task.task_id)) is None:
             return None
-        if job.task.polls and any(need.sure for need in job.run.unmet_needs(job.task)):
+        if job.task.polls and any(need.sure and not need.creates for need in job.run.unmet_needs(job.task)):
             return None  # it could only poll
         claim = self._claims[job] = Claim(0, 0, time, (-job_weight(job), job.name), job)
         return claim

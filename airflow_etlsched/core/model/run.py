@@ -92,6 +92,7 @@ class Need:
     targets: Sequence[Task]
     met: bool = False
     sure: bool = True  # if not, the run is our best guess
+    creates: bool = False  # the task triggers that run, so nothing there can happen until it has started
 
 
 @dataclass(slots=True, eq=False, repr=False)
