@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 def sensor_facts(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """From the arguments of a sensor, or of an operator that triggers a DAG and waits."""
-    waits_for_success = set(arguments.get("allowed_states") or ["success"]) == {"success"}
+    waits_for_success = arguments.get("allowed_states") in (None, [], ["success"])
     may_skip = any(arguments.get(name) for name in ("soft_fail", "never_fail", "skipped_states"))
     return {
         "format": 1,

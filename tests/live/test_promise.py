@@ -75,12 +75,13 @@ def test_a_deferrable_trigger_is_not_held_for_the_run_that_it_creates(airflow):
     airflow.finish("parent")
 
 
-def test_mapped_sensors_leave_the_only_slot_to_their_target(airflow):
-    airflow.hold("one", "mapped")
-    for dag_id in ("mapped_sensors", "two_tables"):
+@pytest.mark.parametrize(("sensors", "target"), [("mapped_sensors", "two_tables"), ("guessing", "guessed")])
+def test_sensors_leave_the_only_slot_to_their_target(airflow, sensors, target):
+    airflow.hold("one", sensors)
+    for dag_id in (sensors, target):
         airflow.enqueue(dag_id, **MONDAY)
     airflow.open("one")
-    airflow.finish("two_tables", "mapped_sensors")
+    airflow.finish(target, sensors)
 
 
 def test_a_reservation_does_not_hold_the_task_that_a_running_one_waits_for(airflow):
@@ -116,12 +117,12 @@ def test_an_export_has_what_the_promise_depends_on(airflow):
     exported = json.loads((airflow.home / "history.json").read_text())
     dags, runs = ({each["dag_id"]: each for each in exported[kind]} for kind in ("dags", "runs"))
     assert [dags[name]["weight_rule"] for name in ("depth_upstream", "depth_custom")] == ["upstream", "custom"]
-    assert dags["awaits_reschedule"]["tasks"][0]["sensor_timeout"] == 62 * 60
+    assert dags["awaits_reschedule"]["tasks"][0]["sensor_timeout"] == 11 * 60
     assert [task.get("teardown_of") for task in dags["cluster"]["tasks"] if task["task_id"] == "down"] == [["up"]]
     assert runs["depth_hooked"]["weights"] == {"group.first": 10, "group.second": 20}
     assert "weights" not in runs["depth_upstream"]
     ((queued, start),) = airflow.sql("SELECT queued_at, start_date FROM dag_run WHERE dag_id = 'makes_alert'")
-    assert runs["makes_alert"]["alert"] == pytest.approx(62 * 60 - (start - queued).total_seconds(), abs=1)
+    assert runs["makes_alert"]["alert"] == pytest.approx(11 * 60 - (start - queued).total_seconds(), abs=1)
     assert airflow.etlsched("simulate", "history.json")["runs"]
 
 
@@ -151,7 +152,7 @@ def test_the_promise_survives_a_restart_and_holds_with_two_schedulers(airflow):
         airflow.enqueue(dag_id)
     ((arrival,),) = airflow.sql("SELECT queued_at FROM dag_run WHERE dag_id = 'earlier'")
     earlier = airflow.task("earlier")
-    expected = pytest.approx(seconds(arrival) + seconds(earlier.end_date) - seconds(earlier.queued_dttm) + 3600, abs=2)
+    expected = pytest.approx(seconds(arrival) + seconds(earlier.end_date) - seconds(earlier.queued_dttm) + 600, abs=2)
     assert stock_ends_of_big(airflow, 1) == [expected]
     airflow.assert_never_fell_back()
 
@@ -159,7 +160,7 @@ def test_the_promise_survives_a_restart_and_holds_with_two_schedulers(airflow):
     assert stock_ends_of_big(airflow, 2) == [expected] * 2
     (outlook,) = airflow.etlsched("eta", "big")["runs"]
     assert outlook["stock_finish"] == expected
-    assert outlook["promised"] - outlook["stock_finish"] == pytest.approx(360 + 120, abs=30)
+    assert outlook["promised"] - outlook["stock_finish"] == pytest.approx(60 + 120, abs=20)
     # LocalExecutor's tasks end with their scheduler, so a pool of no slots keeps the others waiting meanwhile.
     airflow.set_pool("one", 0)
     airflow.open("passing")

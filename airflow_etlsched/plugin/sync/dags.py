@@ -28,7 +28,7 @@ class AirflowDag(Blueprint):
     timeout: float | None = None
     queues: dict[str, str] = field(default_factory=dict)
     executors: dict[str, str] = field(default_factory=dict)  # of the tasks that name one
-    watches: dict[str, Watch] = field(default_factory=dict)
+    watches: dict[str, list[Watch]] = field(default_factory=dict)
     groups: dict[str, list[str]] = field(default_factory=dict)
     # Tasks that Airflow is sure to schedule as soon as their upstream has succeeded.
     predictable: set[str] = field(default_factory=set)
@@ -66,7 +66,7 @@ def read_dag(dag: Any) -> AirflowDag:
         task.weight_rule = _weight_rule(arguments.get("_weight_rule") or arguments.get("weight_rule"))
         if operator.is_teardown:
             task.teardown_of = [other for other in task.upstream if dag.task_dict[other].is_setup]
-        watch = read_sensor(operator, arguments, task)
+        watches = read_sensor(operator, arguments, task)
         result.reschedules |= task.is_sensor and not task.polls
         outline = Outline(task, hints, operator.operator_name, repeats=compat.in_loop(operator))
         outline.instant = operator.inherits_from_empty_operator and not (
@@ -82,9 +82,9 @@ def read_dag(dag: Any) -> AirflowDag:
         if operator.get_needs_expansion():
             outline.width = _fixed_width(operator)
             result.mapped.add(name)
-        if watch:
-            result.watches[name] = watch
-            outline.only_waits = not watch.triggers
+        if watches:
+            result.watches[name] = watches
+            outline.only_waits = not watches[0].triggers
         if operator.trigger_rule in _MET_BY_SUCCESS and not (operator.depends_on_past or outline.instant):
             result.predictable.add(name)
         group = operator.task_group

@@ -9,7 +9,7 @@ from datetime import datetime, time
 from sqlalchemy.orm import Session
 
 from ...core.model.dag import Dag, Task
-from ...core.model.run import Job, Need, Run
+from ...core.model.run import Job, Need, Run, RunKey
 from . import queries
 from .dags import AirflowDag, named_tasks, watched_tasks
 from .run_view import RunView, deadlines
@@ -39,21 +39,19 @@ class SensorLinks:
         self, session: Session, views: Collection[RunView], latest: Lookup
     ) -> Iterator[tuple[Run, list[Need]]]:
         """A caller that stops early is offered the same runs again."""
+        changed = self._changed
         watching = [
             view
-            for view in (views if self._changed else ())
+            for view in (views if changed else ())
             if view.open_sensors
-            and not self._changed.isdisjoint({view.run.key[0], *(w.dag_id for w in view.blueprint.watches.values())})
+            and (view.run.key[0] in changed or any(watch.dag_id in changed for _, watch in _open_watches(view)))
         ]
         if watching:
             active = defaultdict(list)
             for view in views:
                 active[view.run.key[0]].append(view)
             awaited = {
-                dated
-                for view in watching
-                for task in view.open_sensors
-                if (dated := _awaited_run(view, view.blueprint.watches[task.task_id]))
+                dated for view in watching for _, watch in _open_watches(view) if (dated := _awaited_run(view, watch))
             }
             self._finished |= queries.runs_that_have_ended(session, awaited - self._finished)
             for view in watching:
@@ -61,6 +59,10 @@ class SensorLinks:
                 if list(map(_facts, needs)) != list(map(_facts, view.run.needs)):
                     yield view.run, needs
         self._changed = set()
+
+
+def _open_watches(view: RunView) -> Iterator[tuple[Task, Watch]]:
+    return ((task, watch) for task in view.open_sensors for watch in view.blueprint.watches[task.task_id])
 
 
 def _facts(need: Need) -> tuple[object, ...]:
@@ -74,12 +76,12 @@ def _awaited_run(view: RunView, watch: Watch) -> DatedRun | None:
 def sensor_needs(
     view: RunView, active: Mapping[str, Sequence[RunView]], finished: Collection[DatedRun], latest: Lookup
 ) -> list[Need]:
-    needs = []
-    for task, starts in view.open_sensors.items():
-        watch = view.blueprint.watches[task.task_id]
+    needs: list[Need] = []
+    for task, watch in _open_watches(view):
         others = [other for other in active.get(watch.dag_id, ()) if other is not view]
         if watch.triggers:
-            found, is_to_come = _triggered_runs(others, starts), not starts and task.polls
+            starts = view.open_sensors[task]
+            found, is_to_come = _triggered_runs(others, list(filter(None, starts))), task.polls and None in starts
         elif awaited := _awaited_run(view, watch):
             found = [other for other in others if other.header.logical_date == awaited[1]]
             is_to_come = not found and awaited not in finished
@@ -89,7 +91,17 @@ def sensor_needs(
         needs += [_need(task, watch, other) for other in found]
         if is_to_come and watch.exact and watch.dag_id != view.run.key[0] and (target := latest(watch.dag_id)):
             needs.append(Need(task, (watch.dag_id, ""), target[1], (), creates=watch.triggers))
-    return needs
+    return _merged(needs)
+
+
+def _merged(needs: list[Need]) -> list[Need]:
+    """One for each task and run that it waits for, though the instances of a mapped sensor may watch several tasks."""
+    merged: dict[tuple[Task, RunKey], Need] = {}
+    for need in needs:
+        if (first := merged.setdefault((need.task, need.run_key), need)) is not need:
+            first.targets = list(dict.fromkeys([*first.targets, *need.targets]))
+            first.met, first.sure = first.met and need.met, first.sure and need.sure
+    return list(merged.values())
 
 
 def _triggered_runs(others: list[RunView], starts: list[float]) -> list[RunView]:

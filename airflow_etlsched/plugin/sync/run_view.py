@@ -43,7 +43,7 @@ class RunView:
     unknown: list[Any] = field(default_factory=list)  # scheduled rows that are left to Airflow
     unfinished: set[Task] = field(default_factory=set)
     # The tasks that have yet to wait for another DAG, or are doing so, each with when its instances started.
-    open_sensors: dict[Task, list[float]] = field(default_factory=dict)
+    open_sensors: dict[Task, list[float | None]] = field(default_factory=dict)
     expires: float = math.inf
     may_widen: bool = False  # a mapped task has yet to be expanded
     consumers: list[Run] = field(default_factory=list)  # the runs that its assets will trigger
@@ -146,7 +146,7 @@ def _add_jobs(
         view.unfinished.add(task)
         view.may_widen |= number < 0 and task.task_id in blueprint.mapped
         if watches and not (row.next_method and job.status != PARKED):  # one that resumes has done its waiting
-            view.open_sensors.setdefault(task, []).extend(filter(None, [job.first_started]))
+            view.open_sensors.setdefault(task, []).append(job.first_started)
         if job.status == READY and (paused or not rules.is_ours(row)):
             job.status = PENDING
             if not paused:

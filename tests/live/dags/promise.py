@@ -21,24 +21,24 @@ with DAG("chain", schedule=None, dagrun_timeout=90 * MINUTE):
     step("t", "1h", pool="one") >> step("load", "10m") >> step("publish", 1)
 single("passes_chain", "30m", pool="one", priority_weight=2)
 
-# Four minutes are within max_delay of an hour's run, and beyond what a limit of 62 minutes leaves.
-alert = DeadlineAlert(DeadlineReference.DAGRUN_QUEUED_AT, 62 * MINUTE, AsyncCallback("asyncio.sleep"))
+# A minute's wait is within max_delay, but it is all the time that a limit of 11 minutes leaves.
+alert = DeadlineAlert(DeadlineReference.DAGRUN_QUEUED_AT, 11 * MINUTE, AsyncCallback("asyncio.sleep"))
 for name in LIMITS:
-    single(f"makes_{name}", "1h", pool="one", dag_options={"deadline": alert} if name == "alert" else {})
-    single(f"passes_{name}", "4m", pool="one")
+    single(f"makes_{name}", "10m", pool="one", dag_options={"deadline": alert} if name == "alert" else {})
+    single(f"passes_{name}", "1m", pool="one")
 for name, options in SENSOR_MODES.items():
     with DAG(f"awaits_{name}", schedule=None):
         ExternalTaskSensor(
             task_id="t",
             external_dag_id=f"makes_{name}",
             execution_delta=timedelta(days=1),
-            timeout=62 * MINUTE,
+            timeout=11 * MINUTE,
             poke_interval=1,
             params={"etlsched": {"cost": "10h"}},  # so that the sensor's own run is no reason to hurry
             **options,
         )
 with DAG("awaits_file", schedule=None):
-    PythonSensor(task_id="t", python_callable=lambda: gate("file").exists(), timeout=62 * MINUTE, poke_interval=1)
+    PythonSensor(task_id="t", python_callable=lambda: gate("file").exists(), timeout=11 * MINUTE, poke_interval=1)
 
 single("yesterdays", pool="one")
 for name, options in {
@@ -52,6 +52,16 @@ with DAG("parent", schedule=None):
         task_id="t", trigger_dag_id="child", wait_for_completion=True, deferrable=True, poke_interval=1, pool="one"
     )
 single("child", pool="one")
+with DAG("guessing", schedule=None):
+    ExternalTaskSensor(
+        task_id="t",
+        external_dag_id="guessed",
+        execution_date_fn=lambda date: date,
+        poke_interval=1,
+        pool="one",
+        priority_weight=9,
+    )
+single("guessed", "1h", pool="one")
 with DAG("mapped_sensors", schedule=None):
     ExternalTaskSensor.partial(
         task_id="t", external_dag_id="two_tables", poke_interval=1, pool="one", priority_weight=9
@@ -86,10 +96,10 @@ with DAG("absolute", schedule=None, default_args={"pool": "one", "weight_rule": 
     step("t", 1, priority_weight=2)
 
 single("earlier", "1s", gated="earlier", pool="one")
-single("big", "1h", pool="one")
+single("big", "10m", pool="one")
 single("passing", "1s", gated="passing", pool="one")
 single("tiny", "5s", pool="one")
-single("too_long_to_pass", "20m", pool="one")
+single("too_long_to_pass", "5m", pool="one")
 
 with DAG("cluster", schedule=None):
     setup = step("up").as_setup()

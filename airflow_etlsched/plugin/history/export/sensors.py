@@ -13,7 +13,7 @@ def link_sensors(by_dag: dict[str, list[Version]]) -> None:
     """A sensor waited for the run whose watched tasks were the last to succeed before it did."""
     endings: dict[Any, list[tuple[float, int, PastRun, list[str]]]] = {}
     for version in (version for versions in by_dag.values() for version in versions):
-        for name, watch in version.blueprint.watches.items():
+        for name, watch in ((name, each) for name, own in version.blueprint.watches.items() for each in own):
             if watch.triggers:
                 continue
             key = repr(watch)
