@@ -17,7 +17,7 @@ from threading import Barrier
 from urllib.error import HTTPError
 
 from airflow_etlsched.report.terminal import print_table
-from demo.sandbox import Sandbox, seconds
+from demo.sandbox import OURS, Sandbox, seconds
 from demo.servers import Postgres
 
 from .speed import ETLSCHED, timed
@@ -27,8 +27,12 @@ EXECUTORS = {"stock": "stopwatch.StockExecutor", "etlsched": "stopwatch.LocalExe
 
 
 @contextmanager
-def installation() -> Iterator[Sandbox]:
-    with tempfile.TemporaryDirectory() as home, Postgres() as database, Sandbox(Path(home), database.url) as airflow:
+def installation(settings: dict[str, str] | None = None) -> Iterator[Sandbox]:
+    with (
+        tempfile.TemporaryDirectory() as home,
+        Postgres() as database,
+        Sandbox(Path(home), database.url, settings) as airflow,
+    ):
         airflow.env["PYTHONPATH"] = str(SUPPORT)
         shutil.copy(SUPPORT / "load.py", airflow.dags)
         airflow.install({"busy": 4})
@@ -89,36 +93,48 @@ def memory() -> None:
     print_table(["minute", "scheduler (MB)", "live blocks"], rows)
 
 
-def busy_loop() -> None:
+def compare_loops(airflow: Sandbox) -> None:
+    """Leaves our scheduler running."""
     rows = []
+    for name, executor in EXECUTORS.items():
+        (airflow.home / "loops").write_text("")
+        airflow.start_scheduler(executor)
+        time.sleep(10)
+        first = logged_loops(airflow)
+        found = loops(airflow, 60)
+        ours = [loop["ours"] * 1000 for loop in found]
+        worst = max(loop["ours"] for loop in first + found) * 1000
+        rows.append(
+            [
+                name,
+                f"{count(airflow, 'dag_run', 'running'):,} / {count(airflow, 'task_instance', 'scheduled'):,}",
+                f"{fmean(loop['seconds'] for loop in found) * 1000:.0f}",
+                f"{fmean(ours):.0f} / {quantiles(ours, n=20)[-1]:.0f} / {worst:.0f}",
+                f"{fmean(loop['our_cpu'] for loop in found) * 1000:.0f}",
+                f"{median(loop['statements'] for loop in found):.0f} / {max(loop['our_statements'] for loop in found)}",
+                f"{found[0]['megabytes']:.0f} to {found[-1]['megabytes']:.0f}",
+                airflow.log().count("stock ordering"),
+            ]
+        )
+    header = ["executor", "runs / waiting", "mean loop (ms)", "ours: mean / p95 / worst (ms)", "our CPU (ms)"]
+    print_table([*header, "statements / ours at most", "MB", "fallbacks"], rows)
+
+
+def busy_loop() -> None:
     with busy_installation() as airflow:
-        for name, executor in EXECUTORS.items():
-            airflow.start_scheduler(executor)
-            time.sleep(10)
-            found = loops(airflow, 60)
-            ours = [loop["ours"] * 1000 for loop in found]
-            rows.append(
-                [
-                    name,
-                    f"{count(airflow, 'dag_run', 'running'):,} / {count(airflow, 'task_instance', 'scheduled'):,}",
-                    f"{fmean(loop['seconds'] for loop in found) * 1000:.0f}",
-                    f"{fmean(ours):.0f} / {quantiles(ours, n=20)[-1]:.0f}",
-                    f"{median(loop['statements'] for loop in found):.0f}",
-                    max(loop["our_statements"] for loop in found),
-                    f"{found[0]['megabytes']:.0f} to {found[-1]['megabytes']:.0f}",
-                ]
-            )
+        compare_loops(airflow)
         open_pages(airflow)
-    header = [
-        "executor",
-        "runs / waiting",
-        "mean loop (ms)",
-        "ours, mean / p95 (ms)",
-        "statements",
-        "ours at most",
-        "MB",
-    ]
-    print_table(header, rows)
+
+
+def sensors_on_a_huge_task() -> None:
+    with installation({"core.max_map_length": "10000", "core.executor": OURS}) as airflow:
+        airflow.trigger("waits", "r", logical_date="2026-02-01T00:00:00Z")
+        multiply(airflow, 149, "1 second")
+        airflow.trigger("huge", "r", logical_date="2026-01-01T00:00:00Z")
+        airflow.start_scheduler(EXECUTORS["stock"])
+        airflow.wait_for("the first pokes", lambda: count(airflow, "task_instance", "up_for_reschedule") == 150, 900)
+        airflow.sql("ANALYZE")
+        compare_loops(airflow)
 
 
 def open_pages(airflow: Sandbox) -> None:
@@ -193,7 +209,13 @@ def long_history() -> None:
         print(f"learning from it: {stored} DAG stored, and at most {max(ours) * 1000:.0f} ms added to a loop")
 
 
-PARTS = {"loop": busy_loop, "memory": memory, "trivial": trivial_tasks, "history": long_history}
+PARTS = {
+    "loop": busy_loop,
+    "sensors": sensors_on_a_huge_task,
+    "memory": memory,
+    "trivial": trivial_tasks,
+    "history": long_history,
+}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 from statistics import fmean
 
+from airflow_etlsched.core.options import MaxDelay
 from airflow_etlsched.report.terminal import print_table, progress
 from airflow_etlsched.report.wording import change, duration
 
@@ -35,10 +36,16 @@ def main() -> None:
         print(f"Starting Airflow on SQLite at {airflow.url} ...", flush=True)
         install(airflow)
         stock, ours = timed_pass(airflow, STOCK, "stock"), timed_pass(airflow, OURS, "ours")
-    rows = [(dag_id, fmean(times), fmean(ours.turnarounds[dag_id])) for dag_id, times in stock.turnarounds.items()]
-    rows += [("mean run turnaround", stock.mean, ours.mean), ("makespan", stock.makespan, ours.makespan)]
+    by_dag = [(dag_id, fmean(times), fmean(ours.turnarounds[dag_id])) for dag_id, times in stock.turnarounds.items()]
+    rows = [*by_dag, ("mean run turnaround", stock.mean, ours.mean), ("makespan", stock.makespan, ours.makespan)]
     print()
     print_table(["", "stock", "etlsched", ""], ([name, duration(a), duration(b), change(a, b)] for name, a, b in rows))
+    name, before, after = max(by_dag, key=lambda row: row[2] / row[1])
+    allowed = before + MaxDelay().allowance(before)
+    print(
+        f"{name} fares worst: {duration(after)} against {duration(before)}. "
+        f"max_delay = {MaxDelay()} allows it {duration(allowed)}."
+    )
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from airflow_etlsched import LocalExecutor  # noqa: F401
 from airflow_etlsched.plugin.scheduler.controller import Controller
 
 loop_numbers = itertools.count(1)
-loop = {"started": 0.0, "ours": 0.0, "statements": 0, "our_statements": 0}
+loop = {"started": 0.0, "ours": 0.0, "our_cpu": 0.0, "statements": 0, "our_statements": 0}
 real_heartbeat, real_scheduling = (
     scheduler_job_runner.perform_heartbeat,
     scheduler_job_runner.SchedulerJobRunner._do_scheduling,
@@ -31,16 +31,17 @@ def count(*_):
 
 def ours(method):
     def timed(*args):
-        started, statements = time.perf_counter(), loop["statements"]
+        started, cpu, statements = time.perf_counter(), time.thread_time(), loop["statements"]
         method(*args)
         loop["ours"] += time.perf_counter() - started
+        loop["our_cpu"] += time.thread_time() - cpu
         loop["our_statements"] += loop["statements"] - statements
 
     return timed
 
 
 def begin(*args):
-    loop.update(started=time.perf_counter(), ours=0.0, statements=0, our_statements=0)
+    loop.update(started=time.perf_counter(), ours=0.0, our_cpu=0.0, statements=0, our_statements=0)
     return real_scheduling(*args)
 
 
