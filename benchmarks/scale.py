@@ -144,13 +144,15 @@ def open_pages(airflow: Sandbox) -> None:
     started, answers, first = time.monotonic(), [], None
     while time.monotonic() < started + 60:
         asked = time.monotonic()
-        with suppress(HTTPError):  # until the first picture is ready
+        with suppress(HTTPError):  # until the first snapshot is ready
             airflow.api("GET", "/etlsched/api/overview")
             first = first or time.monotonic() - started
         answers.append(time.monotonic() - asked)
         time.sleep(1)
     found = logged_loops(airflow)
-    print(f"page: first picture after {first:.1f} s; answers in {median(answers):.2f} s, at worst {max(answers):.2f} s")
+    print(
+        f"page: first snapshot after {first:.1f} s; answers in {median(answers):.2f} s, at worst {max(answers):.2f} s"
+    )
     mean_loop = fmean(loop["seconds"] for loop in found) * 1000
     print(f"scheduler meanwhile: mean loop {mean_loop:.0f} ms, ending at {found[-1]['megabytes']:.0f} MB")
 

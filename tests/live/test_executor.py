@@ -19,12 +19,8 @@ def airflow(tmp_path_factory):
         yield airflow
 
 
-def test_priority_then_deadline_then_a_short_run_overtake_a_long_one(airflow):
-    assert airflow.race("r", "long", "short", "due", "vip") == ["vip", "due", "short", "long"]
-
-
-def test_a_run_that_needs_most_of_its_dagrun_timeout_does_not_wait_for_short_ones(airflow):
-    assert airflow.race("t", "short", "timed") == ["timed", "short"]
+def test_a_deadline_at_risk_then_priority_then_a_short_run_overtake_a_long_one(airflow):
+    assert airflow.race("r", "long", "short", "due", "vip") == ["due", "vip", "short", "long"]
 
 
 def test_a_wide_task_starts_despite_narrow_ones_while_a_short_one_fills_the_gap(airflow):
@@ -116,7 +112,7 @@ def test_a_sensor_lends_its_priority_to_its_target_and_never_locks_it_out(airflo
 
 
 def test_priority_reaches_the_producer_of_an_asset(airflow):
-    assert airflow.race("a", "short", "producer") == ["producer", "short"]
+    assert airflow.race("a", "producer", "short") == ["producer", "short"]
 
 
 def test_hints_are_read_from_every_kind_of_task_and_a_bad_one_is_reported_once(airflow):

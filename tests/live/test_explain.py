@@ -51,7 +51,7 @@ def route(airflow, path, user="admin", body=None):
             if error.code != 503:
                 raise
 
-    return airflow.wait_for("the first picture", ready)
+    return airflow.wait_for("the first snapshot", ready)
 
 
 def test_queue(airflow):

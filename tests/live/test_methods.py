@@ -19,6 +19,7 @@ ORDERS = {
     "chain quick bulky": ("sjf",),
 }
 METRICS = ("planning_time", "held_tasks", "reservations", "gap_fills", "moves", "estimate_error")
+NO_PROMISE = {"etlsched.max_delay": "off"}
 READ_STORE = """
 import time
 from airflow.utils.session import create_session
@@ -27,6 +28,7 @@ from airflow_etlsched.plugin.store import boosts, heartbeat, objectives
 time.time = lambda: 1800000000.0
 with create_session() as session:
     print(boosts.read_boosts(session, 0), heartbeat.policy_in_force(session), objectives.read_objectives(session))
+    print(heartbeat.presence(session).max_delay)
 """
 DUE = """
 from airflow.sdk import DAG, chain
@@ -85,7 +87,8 @@ def test_the_adaptive_policy_follows_objectives_that_change_while_it_runs(airflo
         assert airflow.etlsched("objectives", "Memory")["objectives"] == {"memory": 1}
         airflow.wait_for("the choice", lambda: "for {'memory': 1.0}" in airflow.log())
 
-    airflow.start_scheduler(OURS, {"etlsched.policy": "adaptive", "etlsched.objectives": "turnaround=3, lateness=1"})
+    adaptive = {"etlsched.policy": "adaptive", "etlsched.objectives": "turnaround=3, lateness=1"}
+    airflow.start_scheduler(OURS, adaptive | NO_PROMISE)
     assert first_to_go("hoard1", lambda: None) == "quick_hoard1"
     assert first_to_go("hoard2", aim_at_memory) == "hoard2"
     assert airflow.etlsched("objectives", "--reset")["objectives"] == {"turnaround": 0.75, "lateness": 0.25}
@@ -106,24 +109,34 @@ def test_metrics_reach_statsd(airflow):
         assert "etlsched.held_tasks:2|g" in received
 
 
-def test_boosts_presence_and_objectives_of_format_1_still_open(airflow):
+@pytest.mark.parametrize(("sample", "max_delay"), [("store-1", None), ("store-1-with-max-delay", "25% + 1m")])
+def test_boosts_presence_and_objectives_of_format_1_still_open(airflow, sample, max_delay):
     airflow.stop("scheduler")
-    for kind, value in json.loads((HERE.parent / "samples" / "store-1.json").read_text()).items():
+    for kind, value in json.loads((HERE.parent / "samples" / f"{sample}.json").read_text()).items():
         airflow.sql("DELETE FROM etlsched_store WHERE kind = :kind", kind=kind)
         packed = zlib.compress(json.dumps(value).encode())
         airflow.sql("INSERT INTO etlsched_store VALUES (:kind, 'scheduler', :packed)", kind=kind, packed=packed)
-    assert airflow.run(sys.executable, "-c", READ_STORE).stdout.splitlines()[-1] == (
-        "{('load', 'nightly'): 1800000000.0} default {'turnaround': 0.75, 'memory': 0.25}"
-    )
+    assert airflow.run(sys.executable, "-c", READ_STORE).stdout.splitlines()[-2:] == [
+        "{('load', 'nightly'): 1800000000.0} default {'turnaround': 0.75, 'memory': 0.25}",
+        str(max_delay),
+    ]
+
+
+def presence(airflow):
+    ((stored,),) = airflow.sql("SELECT value FROM etlsched_store WHERE kind = 'presence'")
+    return json.loads(zlib.decompress(stored))
 
 
 def test_the_forecast_counts_runs_that_a_schedule_makes_due(airflow):
-    """An hourly run takes the one slot for 30 minutes in each hour, between the steps of a run of four hours."""
+    """An hourly run takes the one slot for 30 minutes in each hour, between the steps of a run of four hours.
+
+    The command is not told that the promise is off, and learns it from the scheduler."""
     (airflow.dags / "due.py").write_text(DUE)
     airflow.set_pool("lone", 1)
     airflow.parse()
     airflow.trigger("steps", "r")
-    airflow.start_scheduler(OURS)
+    airflow.start_scheduler(OURS, NO_PROMISE)
+    airflow.wait_for("its presence", lambda: presence(airflow).get("max_delay") == "off")
     airflow.wait_for("a start", lambda: airflow.sql("SELECT 1 FROM task_instance WHERE state = 'running'"))
     (outlook,) = airflow.etlsched("eta", "steps")["runs"]
     airflow.open("steps")

@@ -9,6 +9,7 @@ from demo.sandbox import OURS, STOCK
 from .harness import FAULTY, Airflow
 
 SETTINGS = {
+    "etlsched.max_delay": "100% + 10m",  # lets a task be held for as long as these tests need
     "scheduler.task_queued_timeout": "20",
     "scheduler.task_queued_timeout_check_interval": "2",
     "scheduler.max_dagruns_per_loop_to_schedule": "4",

@@ -24,7 +24,11 @@ single("on_the_shared_executor", "9h", executor="shared")
 def test_a_team_gets_our_order_and_moves_only_between_its_own_pools(tmp_path):
     kwargs = {"path": str(tmp_path / "dags")}
     bundle = {"name": "red", "classpath": "airflow.dag_processing.bundles.local.LocalDagBundle", "kwargs": kwargs}
-    settings = {"core.multi_team": "True", "core.simple_auth_manager_users": "admin:admin"}
+    settings = {
+        "core.multi_team": "True",
+        "core.simple_auth_manager_users": "admin:admin",
+        "etlsched.max_delay": "100%",
+    }
     with Airflow(
         tmp_path, [], {"one": 1, "ours_too": 1, "theirs": 1, "default_pool_red": 128}, settings=settings
     ) as airflow:

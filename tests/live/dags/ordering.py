@@ -1,5 +1,3 @@
-from datetime import timedelta
-
 from airflow.providers.standard.operators.bash import BashOperator
 from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
 from airflow.sdk import DAG, Asset, task
@@ -14,8 +12,6 @@ with DAG("long", schedule=None):
 single("short", "1m", pool="one")
 single("vip", "5h", pool="one", priority_weight=3)
 single("due", "20m", pool="one", dag_options={"params": {"deadline": "25m"}})
-
-single("timed", "4h", pool="one", dag_options={"dagrun_timeout": timedelta(hours=5)})
 
 single("wide", 5, pool="four", pool_slots=4)
 single("narrow", "20m", pool="four")

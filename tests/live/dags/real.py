@@ -70,7 +70,7 @@ single(
     pool="one",
     dag_options={"schedule": "@daily", "start_date": datetime(2026, 1, 1), "end_date": datetime(2026, 1, 3)},
 )
-single("today", "9h", pool="one")
+single("today", "1h", pool="one")
 
 single("wide", 1, pool="two", pool_slots=2, priority_weight=2)
 single("narrow", "9h", pool="two")
