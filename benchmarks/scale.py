@@ -132,7 +132,7 @@ def sensors_on_a_huge_task() -> None:
         multiply(airflow, 149, "1 second")
         airflow.trigger("huge", "r", logical_date="2026-01-01T00:00:00Z")
         airflow.start_scheduler(EXECUTORS["stock"])
-        airflow.wait_for("the first pokes", lambda: count(airflow, "task_instance", "up_for_reschedule") == 150, 900)
+        airflow.wait_for("the queue to fill", lambda: count(airflow, "task_instance", "scheduled") > 10_000, 600)
         airflow.sql("ANALYZE")
         compare_loops(airflow)
 

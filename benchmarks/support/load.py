@@ -41,4 +41,5 @@ with DAG("waits", schedule=None, max_active_runs=1000):
         execution_date_fn=lambda _: datetime(2026, 1, 1, tzinfo=UTC),
         mode="reschedule",
         poke_interval=300,
+        pool="busy",
     ) >> step("load", 1, pool="busy")
