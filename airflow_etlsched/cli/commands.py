@@ -31,6 +31,9 @@ def _argument(flag: str, help: str, **options: Any) -> Argument:
 
 _SCENARIO = _argument("scenario", "a scenario file, in JSON or YAML", metavar="SCENARIO")
 _POLICY = _argument("--policy", POLICY_HELP, default="default", metavar="NAME")
+_MAX_DELAY = _argument(
+    "--max-delay", "how much later than under stock Airflow a run may end, or off (default: 10%% + 2m)", metavar="DELAY"
+)
 _ADAPTIVE = (
     _argument("--objectives", "the adaptive policy's weights, such as turnaround=3,memory=1", metavar="WEIGHTS"),
     _argument("--selector", "how it chooses: trial (default) or roulette", default="trial", metavar="NAME"),
@@ -50,6 +53,7 @@ COMMANDS = (
         (
             _SCENARIO,
             _POLICY,
+            _MAX_DELAY,
             _argument("--schedule", "write every task's pool, start and end", metavar="OUT.json"),
             *_ADAPTIVE,
             _JSON,
@@ -62,6 +66,7 @@ COMMANDS = (
         (
             _SCENARIO,
             _argument("--policy", f"all, or repeat to choose: {POLICY_HELP}", action="append", metavar="NAME"),
+            _MAX_DELAY,
             *_ADAPTIVE,
             _HTML,
             _JSON,
@@ -113,6 +118,7 @@ COMMANDS = (
             _argument("scenario", "an exported history (default: read Airflow's database)", nargs="?", metavar="FILE"),
             _SINCE,
             _POLICY,
+            _MAX_DELAY,
             _argument("--pool", "what if a pool had this size; may be repeated", action="append", metavar="NAME=SLOTS"),
             _argument("--parallelism", "what if there were this many workers", type=int, metavar="N"),
             _HTML,

@@ -9,6 +9,9 @@ from typing import Any
 
 Document = dict[str, Any]
 
+DAY = 86400
+PERIODS = (300, 900, 900, 3600, 3600, 4 * 3600)
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -23,6 +26,8 @@ class Workload:
     waits: float = 0.0  # share of DAGs that wait for an earlier DAG; every DAG then runs once
     volumes: bool = False  # tasks have rows and selectivities, and some joins block
     deadlines: float = 0.0  # share of DAGs with one, at a few times their own work
+    days: int = 0  # if set, DAGs run on timetables for that long, in place of `runs` random arrivals
+    busy_hours: float = 24.0  # daily DAGs start within this many hours of midnight
 
 
 def generate(workload: Workload, seed: int) -> Document:
@@ -42,16 +47,52 @@ def generate(workload: Workload, seed: int) -> Document:
             longest = max(task["cost"][task["pool"]] for task in dag["tasks"])
             dag["tasks"][-1]["deadline"] = round(random.uniform(4, 12) * (longest + _work(dag) / workload.slots))
 
-    chosen = dags if workload.waits else [random.choice(dags) for _ in range(workload.runs)]
-    gap = sum(map(_work, chosen)) / len(chosen) / workload.slots / workload.load
-    runs, arrival = [], 0.0
-    for number, dag in enumerate(chosen):
-        mean_one = -(workload.error**2) / 2
-        factors = {t["task_id"]: round(random.lognormvariate(mean_one, workload.error), 3) for t in dag["tasks"]}
-        run_id = "night" if workload.waits else f"run{number}"
-        runs.append({"dag_id": dag["dag_id"], "run_id": run_id, "arrival": round(arrival), "duration_factor": factors})
-        arrival += random.expovariate(1 / gap) if gap else 0.0
+    if workload.days:
+        runs = _timetabled_runs(dags, workload, random)
+    else:
+        chosen = dags if workload.waits else [random.choice(dags) for _ in range(workload.runs)]
+        gap = sum(map(_work, chosen)) / len(chosen) / workload.slots / workload.load
+        runs, arrival = [], 0.0
+        for number, dag in enumerate(chosen):
+            runs.append(_run(dag, "night" if workload.waits else f"run{number}", arrival, workload, random))
+            arrival += random.expovariate(1 / gap) if gap else 0.0
     return {"pools": [{"name": name, "slots": slots} for name, slots in sizes.items()], "dags": dags, "runs": runs}
+
+
+def _run(dag: Document, run_id: str, arrival: float, workload: Workload, random: Random) -> Document:
+    mean_one = -(workload.error**2) / 2
+    factors = {t["task_id"]: round(random.lognormvariate(mean_one, workload.error), 3) for t in dag["tasks"]}
+    return {"dag_id": dag["dag_id"], "run_id": run_id, "arrival": round(arrival), "duration_factor": factors}
+
+
+def _timetabled_runs(dags: list[Document], workload: Workload, random: Random) -> list[Document]:
+    """The DAGs made so far run daily. Short chains that run more often are added, and take a third of the load."""
+    daily_work = workload.load * workload.slots * DAY
+    _scale(dags, daily_work * 2 / 3 / sum(map(_work, dags)))
+    timetable = [(dag, DAY, 1800 * random.randrange(round(2 * workload.busy_hours))) for dag in dags]
+    chains = len(dags) // 2
+    for number in range(chains):
+        period, pool = random.choice(PERIODS), random.choice(dags)["tasks"][0]["pool"]
+        tasks = [
+            {"task_id": f"task{n}", "upstream": [f"task{n - 1}"] if n else [], "pool": pool, "pool_slots": 1}
+            | {"cost": {pool: random.lognormvariate(0, 0.8)}}
+            for n in range(random.randint(1, 6))
+        ]
+        dags.append(chain := {"dag_id": f"chain{number}", "tasks": tasks})
+        busy = min(daily_work / 3 / chains / DAY * random.lognormvariate(-0.5, 1), 0.8)  # slots, on average
+        _scale([chain], busy * period / _work(chain))
+        timetable.append((chain, period, 0))
+    runs = [
+        _run(dag, f"run{number}", arrival, workload, random) | {"run_type": "scheduled"}
+        for dag, period, first in timetable
+        for number, arrival in enumerate(range(first, workload.days * DAY, period))
+    ]
+    return sorted(runs, key=lambda run: run["arrival"])
+
+
+def _scale(dags: list[Document], factor: float) -> None:
+    for task in (task for dag in dags for task in dag["tasks"]):
+        task["cost"] = {pool: round(seconds * factor, 1) + 0.1 for pool, seconds in task["cost"].items()}
 
 
 def _work(dag: Document) -> float:

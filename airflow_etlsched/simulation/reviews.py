@@ -14,7 +14,7 @@ from ..core.model.run import Run
 from ..core.options import PolicyOptions
 from ..core.state import State
 
-STEPS_PER_JOB = 3.0
+STEPS_PER_JOB = 7.0
 STEPS_PER_REVIEW = 15  # what even the smallest review costs
 MOST_CREDIT = 20_000.0  # steps, with which a simulation also starts
 TIME_LIMIT_BONUS = 10  # a run with a deadline or a timeout pays this many times as much

@@ -13,25 +13,23 @@ from msgspec.structs import replace
 
 from ..model.analysis import job_weight
 from ..model.dag import DEFAULT_PRIORITY, Dag, Task
-from ..model.reason import LatestStarts, RankReason
-from ..model.run import DONE, READY, RUNNING, Job, Run
+from ..model.reason import LatestStarts, Place, RankReason
+from ..model.run import DONE, READY, RUNNING, Job, Run, RunKey
 from ..options import PolicyOptions
 from ..queue.lane_index import Skip
 from ..queue.lanes import Claim, Entry
 from ..queue.ordering import Ordering
 from ..state import State
 from .date_order import DateOrder
-from .goals import GRID, Goal
+from .goals import BACKFILL, GRID, LIVE, WAITED_LONG, Goal
 from .priority import declared_priority, keeps_order
 from .run_dependencies import jobs_leading_to
-from .sizes import pool_seconds, work_weight
+from .sizes import AGING, pool_seconds, work_weight
 from .tiers import PRECEDENCE, UrgentTier
 
-AGING = 0.01  # seconds of score forgiven for each second since the run arrived
 WIDE = 0.5  # of a pool
 BOOST = 2**40  # above any priority_weight
 LAST = 1e9  # the score of a sensor that could only poll
-WAITED_LONG, LIVE, BACKFILL = range(3)
 
 
 class LeastWorkFirst(Ordering):
@@ -45,6 +43,7 @@ class LeastWorkFirst(Ordering):
         self._alarm_numbers = count()
         self._date_order = DateOrder(lru_cache(maxsize=1024)(self._full_size))
         self._tiers: list[UrgentTier] = []  # the lowest first
+        self._places: dict[RunKey, Place] = {}
         self._tiers_from: LatestStarts | None = None
 
     def build(self, run: Run) -> list[Any]:
@@ -125,10 +124,14 @@ class LeastWorkFirst(Ordering):
         for goal in self._date_order.update():
             self.changed[goal] = None
         if self._tiers_from is not self.state.latest_starts:
-            self._build_tiers()
+            self._take_up_review()
 
-    def _build_tiers(self) -> None:
+    def _take_up_review(self) -> None:
         self._tiers_from = self.state.latest_starts
+        before, self._places = self._places, self._tiers_from.places
+        for run, (goal,) in self.lanes.items():
+            if run.key in before or run.key in self._places or bool(before) != bool(self._places):
+                self.changed[goal] = None
         reasons = sorted(self._tiers_from.times, key=PRECEDENCE.__getitem__, reverse=True)
         self._tiers = [UrgentTier(self.state, reason) for reason in reasons]
         for tier in self._tiers:
@@ -147,6 +150,7 @@ class LeastWorkFirst(Ordering):
         goal: Goal = lane
         run, size = goal.run, self._work_weight * goal.work + goal.span()
         goal.score = size + goal.handicap + AGING * run.arrival
+        goal.needed_place = self._places.get(run.key)
         goal.tier, goal.reason = (BACKFILL, RankReason.BACKFILL) if run.backfill else (LIVE, RankReason.WORK_LEFT)
         if run.ready and not run.running and not run.backfill:
             waits_until = run.idle_since + self._patience(goal, size)
@@ -157,11 +161,12 @@ class LeastWorkFirst(Ordering):
                 heappush(self._alarms, (waits_until, next(self._alarm_numbers), goal))
 
     def _patience(self, goal: Goal, size: float) -> float:
-        """Even a trickle of shorter runs keeps a large part of a pool from ever being free at once."""
+        """How long a run may have nothing running. A wide job gets less: even a trickle of shorter runs keeps a large
+        part of a pool from ever being free at once. A narrow one does not pass runs that have no time to give."""
         job = goal.ready[0].job
         if job.slots > 1 and job.slots >= WIDE * self.state.pools[job.choices[0][0]].capacity:
             return min(size, self.policy.max_wait)
-        return self.policy.max_wait
+        return math.inf if self._places and job.slots == 1 else self.policy.max_wait
 
     def _with_wide_turn(self, entries: Iterator[Entry]) -> Iterator[Entry]:
         """A wide job that heads the usual order for its weight or its wait passes even jobs that are due, or it would
@@ -169,12 +174,9 @@ class LeastWorkFirst(Ordering):
         headed: set[str] = set()
         for entry in entries:
             job, pool = entry.job, entry.job.choices[0][0]
-            has_a_claim = entry.reason is RankReason.LONG_WAIT or (
-                entry.reason is RankReason.WEIGHT and entry.level < -1
-            )
-            if job.slots > 1 and has_a_claim and pool not in headed:
-                last_start = self.state.pools[pool].last_wide_start.get(job.slots, -math.inf)
-                if last_start + self.policy.max_wait <= self.state.now:
-                    entry = replace(entry, reason=RankReason.WIDE_TURN)
+            is_raised = entry.reason is RankReason.WEIGHT and -entry.level > DEFAULT_PRIORITY
+            heads = (is_raised or entry.reason is RankReason.LONG_WAIT) and pool not in headed
+            if heads and self.state.pools[pool].owes_a_turn(job.slots, self.state.now - self.policy.max_wait):
+                entry = replace(entry, reason=RankReason.WIDE_TURN)
             headed.add(pool)
             yield entry

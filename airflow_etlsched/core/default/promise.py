@@ -1,6 +1,7 @@
 """The promise: no run ends more than `max_delay` later than under stock Airflow, nor past a limit that it would meet.
 
-A review plays the twin of stock Airflow, and turns its times into a latest start for each job.
+A review plays the twin of stock Airflow, and so learns when each run is due. Runs that would end too late in the usual
+order move up in it, and each job gets a latest start, which guards the run's longest path.
 """
 
 from __future__ import annotations
@@ -15,13 +16,15 @@ from ..options import NO_PROMISE, MaxDelay, PolicyOptions
 from ..state import State
 from .deadlines import sort_out_deadlines
 from .priority import keeps_order
+from .run_order import places_needed
 from .time_limits import follow_stock, meet_time_limits
 from .twin.backward import latest_starts
 from .twin.run_graph import Node, RunGraph
 from .twin.stock import StockTwin
 
 # Estimates are wrong, so only a part of `max_delay` is planned for: a share of it and some seconds, within a cap.
-SPENT_SHARE, SPENT_SECONDS, SPENT_AT_MOST = 0.3, 200.0, 0.85
+BETA = .5
+SPENT_SHARE, SPENT_SECONDS, SPENT_AT_MOST = 0.4, 200.0, 0.85
 BACKFILL_STRETCH = 8.0  # a backfill keeps at least this fraction of the pace that stock Airflow would give it
 
 
@@ -61,10 +64,18 @@ class Promise:
         in_reach = sort_out_deadlines(state, twin, found)
         for earlier in (due_by_limits, in_reach):
             due |= {node: min(time, due.get(node, math.inf)) for node, time in earlier.items()}
+        found.places = places_needed(state, {graph: due[graph.end] for graph in graphs if graph.end in due}, self._max_wait)
         for reason, targets in ((RankReason.DEADLINE, in_reach), (RankReason.PROMISE, due)):
             if targets:
                 times: dict[Job, float] = {}
-                yield from latest_starts(state, twin, targets, times)
+                yield from latest_starts(state, targets, times, alone=reason is RankReason.PROMISE)
+                if reason is RankReason.PROMISE and BETA is not None:
+                    for graph in graphs:
+                        if graph.end in due and graph.run.key not in state.waiters:
+                            lag = BETA * (due[graph.end] - graph.stock_end)
+                            for node in graph.nodes:
+                                if node.job in times and node.share == 1:
+                                    times[node.job] = max(times[node.job], node.stock_start + lag)
                 found.lower_all(reason, times)
         for graph in graphs:
             if keeps_order(graph.run, graph.jobs):

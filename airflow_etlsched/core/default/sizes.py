@@ -6,6 +6,7 @@ import math
 
 from ..state import State
 
+AGING = 0.01  # seconds of score forgiven for each second since the run arrived
 WORK_WEIGHT = 3.0  # of a run's remaining work, against a job's slack inside it
 
 

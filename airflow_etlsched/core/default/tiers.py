@@ -16,7 +16,9 @@ from ..queue.lanes import Claim, Entry, Lane
 from ..state import State
 
 PRECEDENCE = {reason: number for number, reason in enumerate(RankReason)}
-LEAD = 1.0
+# In a pool of up to this many slots, a job that starts may keep the next one waiting until it ends. In a larger pool,
+# other slots come free sooner.
+FEW_SLOTS = 64
 
 
 class UrgentTier:
@@ -65,12 +67,16 @@ class UrgentTier:
         now, precedence = self._state.now, PRECEDENCE[self.reason]
         own, following = None, None
         for other in others:
-            until = now + LEAD * other.job.seconds
+            job = other.job
+            pool = self._state.pools[job.choices[0][0]]
+            until = now + job.seconds * min(FEW_SLOTS * job.slots / (pool.capacity or 1), 1.0)
             if earliest < until and PRECEDENCE[other.reason] > precedence:
                 if own is None:
                     own = self._index.walk(skip)
                     following = next(own, None)
                 while following is not None and following.score < until:
+                    if _serves_as_well(job, following.job):
+                        yield other
                     yield following
                     following = next(own, None)
             yield other
@@ -84,3 +90,8 @@ class UrgentTier:
             return None  # it could only poll
         claim = self._claims[job] = Claim(0, 0, time, (-job_weight(job), job.name), job)
         return claim
+
+
+def _serves_as_well(job: Job, due: Job) -> bool:
+    """Which of a run's equal jobs gets the earliest latest start is arbitrary, so the usual order may choose."""
+    return job.run is due.run and (job.task.tail, job.seconds, job_weight(job)) == (due.task.tail, due.seconds, job_weight(due))

@@ -18,6 +18,11 @@ class Overrun:
         self._recent: list[tuple[float, JobKey, int]] = []
         self._total = 0
 
+    @property
+    def measured(self) -> float:
+        """`mean`, without the allowance for jobs not yet seen."""
+        return self._total / UNIT / (len(self._recent) or 1)
+
     def copy(self) -> Overrun:
         other = Overrun()
         other.mean, other._recent, other._total = self.mean, list(self._recent), self._total

@@ -37,6 +37,10 @@ class Pool:
             else:
                 del self.overdue[bisect_left(self.overdue, (-job.since, job.key))]
 
+    def owes_a_turn(self, slots: int, since: float) -> bool:
+        """Jobs of this width need several slots, and none has started since then."""
+        return slots > 1 and self.last_wide_start.get(slots, since) <= since
+
     def releases(self, now: float) -> Iterator[tuple[float, Job]]:
         """The running jobs, each with `Job.seconds_left`, soonest first."""
         on_time, overdue = self._on_time, self.overdue

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 from .run import Job, RunKey
 
@@ -19,12 +20,20 @@ class RankReason(StrEnum):
     PROMISE = "the max_delay promise"
     LATE_DEADLINE = "a deadline that will be missed"
     BACKFILL_TURN = "a backfill's turn"
+    MOVED_UP = "the work that its run must do to keep the max_delay promise"
     WEIGHT = "its priority_weight"
     LONG_WAIT = "a long wait"
     WORK_LEFT = "the work left in its run"
     BACKFILL = "being a backfill"
     SENSOR = "being a sensor that could only poll"
     POLICY = "the policy's order"
+
+
+class Place(NamedTuple):
+    """A position in the default order: lower is sooner."""
+
+    level: float  # minus the priority
+    score: float
 
 
 @dataclass(slots=True)
@@ -34,6 +43,7 @@ class LatestStarts:
     times: dict[RankReason, dict[RunKey, dict[str, float]]] = field(default_factory=dict)  # by job name
     stock_ends: dict[RunKey, float] = field(default_factory=dict)
     stock_starts: dict[RunKey, dict[str, float]] = field(default_factory=dict)  # only of runs with a sensor
+    places: dict[RunKey, Place] = field(default_factory=dict)  # of the runs that move up
 
     def lower(self, reason: RankReason, job: Job, time: float) -> None:
         own = self.times.setdefault(reason, {}).setdefault(job.run.key, {})

@@ -1,21 +1,20 @@
-"""The latest start of each job: pack the remaining work backwards from the times that it is due.
-
-The run with the most work left is packed first, and so ends last. Each play overwrites the nodes' `start` and `done`.
-"""
+"""The latest start of each job: pack the remaining work backwards from the times that it is due."""
 
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from heapq import heappop, heappush
 
 from ...model.run import RUNNING, Job, Run
 from ...state import State
-from ..sizes import pool_seconds, work_weight
-from .list_schedule import ListSchedule
-from .run_graph import NO_LIMITS, Node
-from .stock import StockTwin
+from .list_schedule import EVENTS_PER_PAUSE
+from .run_graph import Node
 
-PADDING_PER_OVERRUN = 1.0
+PADDING_PER_OVERRUN = 3.0  # of the path from a job to its run's end
+
+Use = tuple[object, float, int]  # which pool or limit, its size, and how much of it a job takes
 
 
 def unstarted_ancestors(targets: Iterable[Node], seen: set[Node]) -> list[Node]:
@@ -31,46 +30,66 @@ def unstarted_ancestors(targets: Iterable[Node], seen: set[Node]) -> list[Node]:
     return found
 
 
-def latest_starts(state: State, twin: StockTwin, due: Mapping[Node, float], found: dict[Job, float]) -> Iterator[None]:
-    """Fills `found`. Time runs backwards here: a step is released when it is due, and ends when it has to start."""
-    now, padding = state.now, 1 + PADDING_PER_OVERRUN * state.overrun.mean
-    included: set[Node] = set()
-    nodes = unstarted_ancestors(due, included)
-    work: dict[Run, float] = {}
-    first: dict[Run, float] = {}  # the shortest `head` left
-    for node in nodes:
-        node.blockers, node.not_before, node.delay = 0, -due.get(node, math.inf), 0.0
-        node.done = node.ends_by = math.inf
-        node.awaits = node.pollers = node.frees = None
-        node.seconds, line = node.estimate * padding, node.home
-        node.line, node.limits = (line, node.own_limits) if line and line.slots <= line.pool.size else (None, NO_LIMITS)
-        if line and (job := node.job):
-            run = job.run
-            work[run] = work.get(run, 0.0) + pool_seconds(node.estimate, line.slots, line.pool.size, state.parallelism)
-            if (head := node.head - node.estimate) < first.get(run, math.inf):
-                first[run] = head
-    yield
-    weight = work_weight(state)
-    for node in nodes:
-        node.next = parents = [parent for parent in node.parents if parent in included]
-        for parent in parents:
-            parent.blockers += 1
-        if node.line and (job := node.job):
-            run = job.run
-            node.entry = (first[run] - weight * work[run] - node.head, job.key, node.stock_entry[-2], node)
-    yield
-    twin.reset_capacities(state)
-    schedule = ListSchedule(-math.inf, state.parallelism)
-    for node in nodes:
-        if not node.blockers:
-            schedule.add(node)
-    for name, pool in twin.cluster.pools.items():
-        for left, job in state.pools[name].releases(now):
-            schedule.withdraw(pool, job.slots, -(now + left))
-    yield from schedule.play()
-    for node in nodes:
+class _Slots:
+    """A pool or a limit, filled from the end of time."""
+
+    __slots__ = ("_taken", "_unused")
+
+    def __init__(self, size: float) -> None:
+        self._unused = size
+        self._taken: list[tuple[float, float]] = []  # a heap: minus the time from which they are taken, and how many
+
+    def take(self, slots: float, end: float) -> float:
+        """The latest time up to `end` until which that many are free."""
+        while self._unused < slots and self._taken:
+            minus_time, count = heappop(self._taken)
+            self._unused += count
+            end = min(end, -minus_time)
+        self._unused -= slots
+        return end
+
+    def hold_from(self, start: float, slots: float) -> None:
+        heappush(self._taken, (-start, slots))
+
+
+def latest_starts(state: State, due: Mapping[Node, float], found: dict[Job, float], *, alone: bool) -> Iterator[None]:
+    """Fills `found`, pausing now and then. If `alone`, each run has the pools and the workers to itself."""
+    ends = {node: due.get(node, math.inf) for node in unstarted_ancestors(due, set())}
+    children_left = Counter([parent for node in ends for parent in node.parents])
+    heap = sorted([(-end, -node.head, node.order, node) for node, end in ends.items() if node not in children_left])
+    capacities: dict[object, _Slots] = {}
+    padding, placed = PADDING_PER_OVERRUN * state.overrun.measured, 0
+    while heap:
+        node = heappop(heap)[-1]
+        start = ends[node] - node.estimate
         if job := node.job:
-            # A step is left unplayed if running jobs leave it no room, or waits form a circle.
-            latest = -node.done if node.done < math.inf else now
-            if latest < found.get(job, math.inf):
-                found[job] = latest
+            start = _place(node, ends[node], _uses(node, job, job.run if alone else None, state), capacities)
+            found[job] = min(start - padding * (job.task.tail + node.estimate), found.get(job, math.inf))
+        for parent in node.parents:
+            if parent in ends:
+                ends[parent] = min(ends[parent], start)
+                children_left[parent] -= 1
+                if not children_left[parent]:
+                    heappush(heap, (-ends[parent], -parent.head, parent.order, parent))
+        if not (placed := placed + 1) % EVENTS_PER_PAUSE:
+            yield
+
+
+def _uses(node: Node, job: Job, owner: Run | None, state: State) -> list[Use]:
+    if not (line := node.home):
+        return []
+    size = line.pool.size if len(job.choices) == 1 else sum([state.capacity.get(pool, 0) for pool, _ in job.choices])
+    uses: list[Use] = [((line.pool, owner), size, line.slots)]
+    if state.parallelism < size:
+        uses.append((owner, state.parallelism, 1))
+    return uses + [(limit, limit.size, 1) for limit in node.own_limits] if node.own_limits else uses
+
+
+def _place(node: Node, end: float, uses: list[Use], capacities: dict[object, _Slots]) -> float:
+    for key, size, slots in uses:
+        if key not in capacities:
+            capacities[key] = _Slots(size)
+        end = capacities[key].take(slots, end)
+    for key, _, slots in uses:
+        capacities[key].hold_from(end - node.estimate, slots)
+    return end - node.estimate

@@ -1,8 +1,7 @@
-"""A bare list scheduler: the first step in order that fits starts. It plays stock Airflow, and plans backwards."""
+"""A bare list scheduler: the first step in order that fits starts. That is how stock Airflow schedules."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
 from typing import Any
@@ -79,7 +78,6 @@ class ListSchedule:
         self.now = now
         self._workers = workers
         self._events: list[tuple[float, int, int, Step]] = []
-        self._withdrawals: list[tuple[float, int, Capacity, int]] = []
         self._count = 0
         self._lines: dict[Line, None] = {}  # those with waiting steps
         self._polling: dict[Step, None] = {}
@@ -97,13 +95,9 @@ class ListSchedule:
                 limit.free -= 1
         self._run(step, start)
 
-    def withdraw(self, pool: Capacity, slots: int, time: float) -> None:
-        """From then on, the pool has that many slots less, and there is one worker less."""
-        heappush(self._withdrawals, (time, len(self._withdrawals), pool, slots))
-
-    def play(self, until: float = math.inf, awaited: set[Step] | None = None) -> Iterator[None]:
-        """To the end, or until the time has come and the awaited steps are done. It pauses now and then."""
-        events, lines, withdrawals, awaited = self._events, self._lines, self._withdrawals, awaited or set()
+    def play(self, until: float, awaited: set[Step]) -> Iterator[None]:
+        """Until the time has come and the awaited steps are done. It pauses now and then."""
+        events, lines = self._events, self._lines
         next_pause = self._count + EVENTS_PER_PAUSE
         while events or self._break_deadlock():
             now = self.now = max(events[0][0], self.now)
@@ -123,10 +117,6 @@ class ListSchedule:
                     if step.frees or step.pollers:
                         self._pass_on(step)
             if lines:
-                while withdrawals and withdrawals[0][0] <= now:
-                    _, _, pool, slots = heappop(withdrawals)
-                    pool.free -= slots
-                    self._workers -= 1
                 self._dispatch(now)
             if self._count > next_pause:
                 next_pause = self._count + EVENTS_PER_PAUSE

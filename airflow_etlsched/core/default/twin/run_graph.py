@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ...capacity.limits import instance_limits
 from ...model.analysis import job_weight
 from ...model.dag import Task
-from ...model.run import DONE, Job, Need, Run
+from ...model.run import DONE, Job, Need, Run, RunKey
 from .list_schedule import Capacity, Line, Step
 
 MOST_INSTANCES = 256  # of a task that has yet to be expanded; a wider one gets fewer and longer steps
@@ -46,14 +46,17 @@ class Node(Step):
         "known_until",
         "name",
         "open_parents",
+        "order",
         "own_limits",
         "parents",
         "pinned",
         "settled",
+        "share",
         "stock_done",
-        "stock_entry",
         "stock_start",
     )
+
+    order: tuple[RunKey, int]  # breaks ties: going backwards, the later of two equal jobs comes first
 
     def __init__(self, name: object, parents: Sequence[Node], job: Job | None = None, estimate: float = 0.0) -> None:
         self.name, self.job, self.estimate = name, job, estimate
@@ -65,9 +68,10 @@ class Node(Step):
             if parent.head > head:
                 head = parent.head
         self.head: float = head + estimate  # the longest path from its run's start to its own end
+        self.share = 1.0  # how many executions of its job it stands for
         self.home: Line | None = None  # where stock Airflow runs it
         self.own_limits = NO_LIMITS
-        self.stock_entry: tuple[object, ...] = ()
+        self.entry = ()
         self.stock_start = self.stock_done = math.inf
         self.settled = False  # no new fact can change its times under stock Airflow any more
         self.pinned = False  # that goes for its start
@@ -87,7 +91,7 @@ class RunGraph:
         self.teardowns = [task for task in run.dag.tasks if task.teardown_of]
         self._order = (run.date, run.position, run.key)
         self._run_limits: dict[tuple[str, ...], Capacity] = {}
-        self.begin.stock_entry = (run.arrival, self._order, self.begin)
+        self.begin.entry = (run.arrival, self._order, self.begin)
         if run.max_active_runs and not run.backfill:
             self.begin.own_limits = (cluster.limit((run.series,), run.max_active_runs),)
 
@@ -98,6 +102,8 @@ class RunGraph:
             self.last[task] = self._add_task(task, jobs_of[task], cluster)
         self.end = Node("end", [node for task, node in self.last.items() if not task.children] or [self.begin])
         nodes.append(self.end)
+        for number, node in enumerate(nodes):
+            node.order = (run.key, -number)
         self.open = nodes  # those that are not settled
 
     @property
@@ -147,12 +153,14 @@ class RunGraph:
         else:
             width = min(max(round(job.count / (min(task.rounds, job.count) or 1.0)), 1), MOST_INSTANCES)
             nodes = [Node((job.name, n), parents, job, seconds * job.count / width) for n in range(width)]
+            for node in nodes:
+                node.share = job.count / width
         # A task that will probably be skipped must not be made to wait for a slot: that would excuse a delay.
         if task.needs_worker and job.count >= 0.5:
             line, limits, weight = cluster.line(pool, job.slots), self._limits_of(job, cluster), job_weight(job)
             for number, node in enumerate(nodes):
                 node.home, node.own_limits = line, limits
-                node.stock_entry = (-weight, self._order, task.index, job.name, number, node)
+                node.entry = (-weight, self._order, task.index, job.name, number, node)
         return nodes
 
     def _limits_of(self, job: Job, cluster: Cluster) -> Sequence[Capacity]:
@@ -187,4 +195,4 @@ class RunGraph:
     def release(self) -> None:
         """Break the reference cycles, so that no garbage collection is needed."""
         for node in self.nodes:
-            node.children, node.next, node.entry, node.stock_entry, node.pollers = [], (), (), (), None
+            node.children, node.next, node.entry, node.pollers = [], (), (), None

@@ -38,7 +38,7 @@ class StockTwin:
         self.active = [graph for key, graph in self.graphs.items() if key in state.runs]
         graphs = [graph for graph in self.graphs.values() if graph.open]
         self.size = sum([len(graph.open) for graph in graphs])
-        self.reset_capacities(state)
+        self._reset_capacities(state)
         schedule = ListSchedule(self._settled_until, state.parallelism)
         for graph in graphs:
             self._prepare(graph, now, graph.run.key in state.runs)
@@ -54,7 +54,7 @@ class StockTwin:
             if key not in state.runs and (not graph.open or graph.run.last_end < now - LONGEST_REPLAY):
                 self.graphs.pop(key).release()
 
-    def reset_capacities(self, state: State) -> None:
+    def _reset_capacities(self, state: State) -> None:
         for name, pool in self.cluster.pools.items():
             pool.size = pool.free = state.capacity.get(name, 0)
         for line in self.cluster.lines.values():
@@ -82,7 +82,7 @@ class StockTwin:
     def _prepare(graph: RunGraph, now: float, is_active: bool) -> None:
         counts = not graph.run.speculative
         for node in graph.open:
-            node.next, node.blockers, node.entry = node.children, node.open_parents, node.stock_entry
+            node.next, node.blockers = node.children, node.open_parents
             node.start = node.done = node.ends_by = math.inf
             node.not_before, node.awaits, node.pollers, node.frees = -math.inf, None, None, None
             if job := node.job:
@@ -95,7 +95,7 @@ class StockTwin:
                     seconds, known = (min(now - job.since, node.estimate) if status == RUNNING else 0.0), math.inf
                 elif status == RUNNING:
                     known = max(now - job.since, 0.0)
-                    seconds = max(known, node.estimate)
+                    seconds = known + job.seconds_left(now)
                 else:
                     seconds = node.estimate if counts else 0.0
                 node.seconds, node.delay, node.known_until = seconds, delay, known
