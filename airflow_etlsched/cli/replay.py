@@ -8,6 +8,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from ..core.errors import InputError
+from ..core.options import read_max_delay
 from ..core.policies import policy_named
 from ..report.terminal import print_table
 from ..report.verdict import verdict
@@ -22,11 +23,13 @@ DAGS_SHOWN = 10
 
 def main(args: Namespace) -> None:
     policy = policy_named(args.policy)
+    max_delay = None if args.max_delay is None else read_max_delay(args.max_delay)
     html = output_path(args.html, args.scenario) if args.html else None
     sizes = dict(map(_pool_size, args.pool or ()))
     if args.parallelism is not None and args.parallelism < 1:
         raise InputError("--parallelism must be at least 1")
     history = load_scenario(Path(args.scenario)) if args.scenario else build_scenario(read_history(args.since))
+    history.max_delay = max_delay or history.max_delay
     result = replay(history, resized(history, sizes, args.parallelism), policy, _announce)
     lines, changes = verdict(result), dag_changes(result.stock, result.ours)
     if what_ifs := [*(args.pool or ()), *([f"parallelism={args.parallelism}"] if args.parallelism else ())]:

@@ -157,7 +157,7 @@ def _ground(other: Waiting, task: Waiting) -> str:
     theirs, own = other.rank_reason, task.rank_reason
     if own is RankReason.SENSOR and theirs is not own:
         return "because it is a sensor that could only poll"
-    if theirs is RankReason.PROMISE and other.priority > task.priority:
+    if theirs in (RankReason.PROMISE, RankReason.MOVED_UP) and other.priority > task.priority:
         return "with a higher priority_weight"
     if theirs not in (RankReason.WEIGHT, RankReason.WORK_LEFT, RankReason.BACKFILL):
         return f"because of {theirs}"

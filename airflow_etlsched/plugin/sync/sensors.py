@@ -49,7 +49,8 @@ def read_sensor(operator: Any, arguments: Mapping[str, Any], task: Task) -> list
         facts.get("deferrable") or own.get("reschedule") or own.get("mode") == "reschedule" for own, facts in instances
     )
     timeouts = [math.inf if triggers else facts.get("timeout") for _, facts in instances]
-    task.sensor_timeout = None if None in timeouts else min([*timeouts, task.timeout if task.polls else math.inf])
+    known = [timeout for timeout in timeouts if timeout is not None]
+    task.sensor_timeout = min(*known, task.timeout if task.polls else math.inf) if known == timeouts else None
     watches = (_watch(own, facts, triggers, is_known) for own, facts in instances)
     return list(dict.fromkeys(filter(None, watches)))
 
