@@ -149,6 +149,9 @@ class Sandbox:
         if process := self._processes.pop(name, None):
             stop_process(process, gently)
 
+    def pid(self, name: str) -> int:
+        return self._processes[name].pid
+
     def is_running(self, name: str) -> bool:
         return name in self._processes and self._processes[name].poll() is None
 

@@ -32,6 +32,8 @@ class Planning(BaseExecutor):
             return None
 
     def start(self) -> None:
+        if self._controller and self._controller.settings.mode == "on":
+            _act_on_events()  # before local workers are forked
         super().start()  # type: ignore[no-untyped-call]
         if self._controller:
             self._controller.warm_up()
@@ -57,3 +59,14 @@ class Planning(BaseExecutor):
         super().heartbeat()
         if self._controller:
             self._controller.after_loop(self)
+
+
+def _act_on_events() -> None:
+    try:
+        from ..scheduler.gate import starting_scheduler
+        from ..scheduler.wake.hooks import hook_into
+
+        if runner := starting_scheduler():
+            hook_into(runner)
+    except Exception:
+        log.exception("etlsched: could not follow events; stock timing applies")

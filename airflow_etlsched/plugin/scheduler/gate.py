@@ -49,6 +49,14 @@ def executors_at_planning_point() -> list[Any]:
     return list(frame.f_locals["self"].executors) if frame.f_code.co_name == PLANNING_POINT else []
 
 
+def starting_scheduler() -> Any:
+    """For an executor's `start`: the scheduler that is starting it. None for anything else, such as `dag.test()`."""
+    frame: Any = sys._getframe(1)
+    while frame and type(frame.f_locals.get("self")).__name__ != "SchedulerJobRunner":
+        frame = frame.f_back
+    return frame and frame.f_locals["self"]
+
+
 def scheduler_session() -> Session:
     """The thread's own session. Never commit it: the scheduler forbids that here, and dies of it."""
     assert settings.Session is not None
