@@ -1,4 +1,4 @@
-"""`make bench-handoff`: from one task's end to the next one's start, and what an idle scheduler costs, on PostgreSQL."""
+"""`make bench-handoff`: from one task's end to the next one's start, and what an idle scheduler costs."""
 
 from __future__ import annotations
 

@@ -30,7 +30,17 @@ class Counts(NamedTuple):
 def polling_connection() -> Iterator[Connection]:
     assert settings.engine is not None
     with settings.engine.connect() as connection:
-        yield connection.execution_options(isolation_level="AUTOCOMMIT")
+        if connection.dialect.name != "postgresql":
+            yield connection
+            return
+        # One round trip for a poll, not three. SQLAlchemy's own switch would leave a SET in each later checkout.
+        driver: Any = connection.connection.driver_connection
+        was, driver.autocommit = driver.autocommit, True
+        try:
+            yield connection
+        finally:
+            if not connection.invalidated:
+                driver.autocommit = was
 
 
 class Activity:
@@ -40,7 +50,10 @@ class Activity:
         self._deferred: dict[Any, int] = {}
         runs, tasks = DagRun.__table__.c, TI.__table__.c
         # One branch for each state of a run, since each has a partial index of its own.
-        of_runs = [select(literal(f"{state} runs"), func.count()).where(runs.state == state) for state in EXECUTING]
+        of_runs = [
+            select(literal("queued runs"), func.count()).where(runs.state == "queued", runs.run_after <= func.now()),
+            select(literal("running runs"), func.count()).where(runs.state == "running"),
+        ]
         of_tasks = select(tasks.state, func.count()).where(tasks.state.in_(("scheduled", *EXECUTING, "deferred")))
         self._runs_only = _compiled(union_all(*of_runs))
         self._runs_and_tasks = _compiled(union_all(*of_runs, of_tasks.group_by(tasks.state)))
@@ -48,6 +61,7 @@ class Activity:
     def read(self, connection: Connection) -> Counts:
         has_work = self.counts.running_runs or self.counts.executing
         rows: Any = connection.exec_driver_sql(self._runs_and_tasks if has_work else self._runs_only).all()
+        connection.rollback()
         found = dict(rows)
         return Counts(
             found["queued runs"],

@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 from airflow.models.dag import DagModel
 from airflow.models.dagrun import DagRun
@@ -127,7 +128,8 @@ class Agenda:
         query = select(DagRun.id, DagRun.dag_id).join(DagModel, DagModel.dag_id == DagRun.dag_id)
         query = query.where(DagRun.state == "running", DagRun.run_after <= func.now())
         query = query.where(~DagModel.is_paused, ~DagModel.is_stale).order_by(DagRun.last_scheduling_decision)
-        running = {run_id: dag_id for run_id, dag_id in session.connection().execute(query)}
+        rows: Any = session.connection().execute(query).all()
+        running: dict[int, str] = dict(rows)
         gone = {run_id: Change(self._runs.pop(run_id).dag_id, None) for run_id in self._runs.keys() - running.keys()}
         if new := {run_id: TrackedRun(dag_id) for run_id, dag_id in running.items() if run_id not in self._runs}:
             self._runs, self._next_turn = new | self._runs, -math.inf

@@ -151,4 +151,5 @@ class Sensors:
 
 def _locked(session: Session, row_id: Any) -> TI | None:
     query = select(TI).where(TI.id == row_id).options(lazyload(TI.dag_run)).execution_options(populate_existing=True)
-    return session.scalar(with_row_locks(query, of=TI, session=session, skip_locked=True))
+    found: TI | None = session.scalar(with_row_locks(query, of=TI, session=session, skip_locked=True))
+    return found

@@ -44,7 +44,7 @@ def endings(session: Session, target: Target, since: datetime) -> list[Ending]:
     run = (DagRun.run_id, DagRun.logical_date)
     recent = (DagRun.dag_id == target.dag_id, or_(DagRun.end_date.is_(None), DagRun.end_date > since))
     # Also for tasks, whose names may not tell their group: once their run has succeeded, they have ended.
-    query = select(*run, DagRun.end_date).where(*recent, DagRun.state == "success")
+    query: Any = select(*run, DagRun.end_date).where(*recent, DagRun.state == "success")
     found = {row.run_id: Ending(*row) for row in session.execute(query) if row.end_date}
     if target.task_ids or target.group_id:
         in_group = TI.task_id.startswith(f"{target.group_id}.", autoescape=True)

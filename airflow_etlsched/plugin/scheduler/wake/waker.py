@@ -7,6 +7,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from airflow.utils.session import create_session
@@ -18,10 +19,11 @@ from .sensors import Sensors
 
 # Polls are this far apart just after something has happened, and spread out while nothing does.
 SHORTEST_PAUSE = 0.015
-PAUSE_WHILE_EXECUTING = (0.01, 0.1)  # as a share of the time since the last event, and at most
-PAUSE_OTHERWISE = (0.1, 0.25)
+LONGEST_PAUSE = 0.25
+PAUSE_WHILE_EXECUTING = 0.01  # as a share of the time since the last event
+PAUSE_OTHERWISE = 0.1
 PAUSE_PER_POLL = 10  # times as long as the quickest recent poll took
-REST_AFTER_FAILURE = 30.0
+REST_AFTER_FAILURE = 10.0
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +33,8 @@ class Waker:
         self, job_id: int, executors: Sequence[Any], dag_of: Callable[..., Any], runs_per_loop: int, sleep: float
     ) -> None:
         self.reports = Reports(executors)
-        self.agenda = Agenda(runs_per_loop, sleep)
-        self._new_agenda = lambda: Agenda(runs_per_loop, sleep)
+        self._new_agenda = partial(Agenda, runs_per_loop, sleep)
+        self.agenda = self._new_agenda()
         self._activity = Activity()
         self._sensors = Sensors(job_id, self.reports, dag_of)
         self._polled: Counts | None = None  # just now, by the sleep that this loop follows
@@ -49,11 +51,14 @@ class Waker:
         with self._resting_on_failure():
             self._review()
             counts, self._polled, self._is_reviewed = self._polled, None, False
+            if counts is None:
+                with polling_connection() as connection:
+                    counts = self._activity.read(connection)
+            has_changed = counts != self._activity.counts
             with create_session() as session:
-                counts = counts or self._activity.read(session.connection())
-                if counts != self._activity.counts:
-                    self._last_event = time.monotonic()
                 left = self._activity.advance(session, counts)
+            if has_changed or left:
+                self._last_event = time.monotonic()
             self.reports.note_ended(left)
             self.agenda.hurry(left.values())
             # Airflow asks executors only after it has queued tasks, and would so see a freed worker a loop late.
@@ -83,13 +88,13 @@ class Waker:
         if time.monotonic() >= until:
             return
         with polling_connection() as connection:
-            next_poll = time.monotonic() + (0 if self._activity.counts.running_runs else self._pause())
+            next_poll = time.monotonic() + self._pause()
             while True:
-                reporting = self.reports.wait(min(until, next_poll) - time.monotonic())
-                if self.reports.collect(reporting) or (started := time.monotonic()) >= until:
-                    return
-                if started >= next_poll:
-                    if (counts := self._activity.read(connection)) != self._activity.counts:
+                is_reported = self.reports.collect(self.reports.wait(min(until, next_poll) - time.monotonic()))
+                started = time.monotonic()
+                if is_reported or started >= min(until, next_poll):
+                    counts = self._activity.read(connection)
+                    if is_reported or started >= until or counts != self._activity.counts:
                         self._polled = counts
                         return
                     took = time.monotonic() - started
@@ -97,8 +102,8 @@ class Waker:
                     next_poll = time.monotonic() + self._pause()
 
     def _pause(self) -> float:
-        share, longest = PAUSE_WHILE_EXECUTING if self._activity.counts.executing else PAUSE_OTHERWISE
-        pause = min(share * (time.monotonic() - self._last_event), longest)
+        share = PAUSE_WHILE_EXECUTING if self._activity.counts.executing else PAUSE_OTHERWISE
+        pause = min(share * (time.monotonic() - self._last_event), LONGEST_PAUSE)
         return max(pause, SHORTEST_PAUSE, PAUSE_PER_POLL * self._poll_seconds)
 
     def _review(self) -> None:
