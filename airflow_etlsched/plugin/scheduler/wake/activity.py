@@ -59,10 +59,10 @@ class Activity:
         self._runs_and_tasks = _compiled(union_all(*of_runs, of_tasks.group_by(tasks.state)))
 
     def read(self, connection: Connection) -> Counts:
-        has_work = self.counts.running_runs or self.counts.executing
-        rows: Any = connection.exec_driver_sql(self._runs_and_tasks if has_work else self._runs_only).all()
-        connection.rollback()
-        found = dict(rows)
+        had_work = self.counts.running_runs or self.counts.executing
+        found = {} if had_work else _execute(connection, self._runs_only)
+        if had_work or found["running runs"]:
+            found = _execute(connection, self._runs_and_tasks)
         return Counts(
             found["queued runs"],
             found["running runs"],
@@ -86,6 +86,12 @@ class Activity:
 
 def _compiled(statement: Any) -> str:
     return str(statement.compile(settings.engine, compile_kwargs={"literal_binds": True}))
+
+
+def _execute(connection: Connection, statement: str) -> dict[str, int]:
+    rows: Any = connection.exec_driver_sql(statement).all()
+    connection.rollback()
+    return dict(rows)
 
 
 def _rows_in(session: Session, states: tuple[str, ...]) -> dict[Any, int]:
