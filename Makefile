@@ -4,7 +4,7 @@ BIN := .venv/bin
 OLDER_LIBRARIES := cadwyn<7 fastapi<0.137 sqlalchemy<2.1
 AIRFLOW_VERSIONS ?= 3.2 3.3 3.4
 
-.PHONY: setup demo test test-quick lint bench bench-learning bench-forecast bench-interfaces bench-peers scale soak topology versions
+.PHONY: setup demo test test-quick lint bench bench-learning bench-forecast bench-handoff bench-interfaces bench-peers scale soak topology versions
 
 setup: .venv/.ready
 
@@ -41,6 +41,9 @@ bench-learning: setup
 bench-forecast: setup
 	$(BIN)/python -m benchmarks.forecast
 
+bench-handoff: setup
+	$(BIN)/python -m benchmarks.handoff $(OPTIONS)
+
 bench-interfaces: setup
 	$(BIN)/python -m benchmarks.interfaces $(PARTS)
 
@@ -64,5 +67,5 @@ versions: setup
 		$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-$$version/bin/python \
 			--editable . pytest hypothesis "apache-airflow~=$$version.0" \
 			$$([ $$version = 3.4 ] || echo '$(OLDER_LIBRARIES)'); \
-		.venv-$$version/bin/python -m pytest -q tests/live/test_executor.py tests/live/test_learning.py; \
+		.venv-$$version/bin/python -m pytest -q tests/live/test_executor.py tests/live/test_learning.py tests/live/test_wake.py; \
 	done

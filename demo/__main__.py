@@ -1,4 +1,4 @@
-"""`make demo`: one workload on a real Airflow, under the stock executor and then under ours."""
+"""`make demo`: two workloads on a real Airflow, under the stock executor and then under ours."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from statistics import fmean
 from airflow_etlsched.report.terminal import print_table, progress
 from airflow_etlsched.report.wording import change, duration
 
+from .free_slots import add_dags, run_with_free_slots
 from .passes import Pass, install, run_pass
 from .sandbox import OURS, STOCK, Sandbox
 
@@ -33,12 +34,24 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that Airflow is stopped on the way out
     with tempfile.TemporaryDirectory(prefix="etlsched-demo-") as home, Sandbox(Path(home)) as airflow:
         print(f"Starting Airflow on SQLite at {airflow.url} ...", flush=True)
+        add_dags(airflow)
         install(airflow)
-        stock, ours = timed_pass(airflow, STOCK, "stock"), timed_pass(airflow, OURS, "ours")
+        contended, free = [], []
+        for executor, label in ((STOCK, "stock"), (OURS, "ours")):
+            contended.append(timed_pass(airflow, executor, label))
+            print("  and with slots to spare ...", flush=True)
+            free.append(run_with_free_slots(airflow, label))
+    compare("slots contended", *contended)
+    compare("slots to spare", *free)
+
+
+def compare(title: str, stock: Pass, ours: Pass) -> None:
     rows = [(dag_id, fmean(times), fmean(ours.turnarounds[dag_id])) for dag_id, times in stock.turnarounds.items()]
     rows += [("mean run turnaround", stock.mean, ours.mean), ("makespan", stock.makespan, ours.makespan)]
     print()
-    print_table(["", "stock", "etlsched", ""], ([name, duration(a), duration(b), change(a, b)] for name, a, b in rows))
+    print_table(
+        [title, "stock", "etlsched", ""], ([name, duration(a), duration(b), change(a, b)] for name, a, b in rows)
+    )
 
 
 if __name__ == "__main__":

@@ -33,10 +33,14 @@ def install(airflow: Sandbox, hinted: bool = True) -> None:
 def run_pass(airflow: Sandbox, executor: str, label: str, advance: Callable[[int, int], None] | None = None) -> Pass:
     """The runs are created while no scheduler is up, so that all are due together."""
     airflow.stop("scheduler")
-    for (dag_id,) in airflow.sql("SELECT dag_id FROM dag ORDER BY dag_id"):
+    for (dag_id,) in airflow.sql("SELECT dag_id FROM dag WHERE relative_fileloc = 'workload.py' ORDER BY dag_id"):
         for number in range(2 if dag_id.startswith("report") else 1):
             airflow.trigger(dag_id, f"{label}_{number}")
     airflow.start_scheduler(executor, SETTINGS)
+    return wait_for_runs(airflow, label, advance)
+
+
+def wait_for_runs(airflow: Sandbox, label: str, advance: Callable[[int, int], None] | None = None) -> Pass:
     ours = {"runs": f"{label}_%"}
 
     def finished() -> bool:
