@@ -1,4 +1,4 @@
-"""The only code that leans on the inside of Airflow's scheduler loop.
+"""Where planning enters Airflow's scheduler loop. Only this and `wake/hooks.py` lean on the inside of that loop.
 
 The scheduler asks each executor for `slots_available` just before it queues tasks, on the session and in the
 transaction that will queue them. From then until that transaction ends, scheduled rows that the plan holds back are
