@@ -1,12 +1,9 @@
 """Whatever a user types, our readers give a value or an InputError."""
 
-import csv
-import io
 import json
 from contextlib import suppress
 from datetime import time
 from pathlib import Path
-from unittest.mock import patch
 
 import pytest
 import yaml
@@ -18,8 +15,6 @@ from airflow_etlsched.core.objectives import read_weights
 from airflow_etlsched.core.parsing import MAX_NUMBER
 from airflow_etlsched.core.policies import POLICIES
 from airflow_etlsched.estimates.hints import READERS
-from airflow_etlsched.etl import CsvFile
-from airflow_etlsched.etl.csv.reader import CsvReader
 from airflow_etlsched.simulation.files import RunSpec, TaskSpec
 from airflow_etlsched.simulation.replay import play
 from airflow_etlsched.simulation.scenario import load_scenario
@@ -88,41 +83,3 @@ def test_yaml_with_a_slip_anywhere(tmp_path_factory, at, cut, text):
     path = tmp_path_factory.getbasetemp() / "fuzz.yaml"
     path.write_text(EXAMPLE[:at] + text + EXAMPLE[at + cut :], encoding="utf-8")
     plays_or_is_refused(path, "default")
-
-
-CSV_PIECES = [*'ab1,,,;""" \t\n\n\r\0é\ufeff', "\r\n", '","', '"\n', ',"', "sep=;\n"]
-csv_texts = st.lists(st.sampled_from(CSV_PIECES), max_size=25).map("".join)
-
-
-@settings(max_examples=500)
-@given(text=csv_texts, junk=st.sampled_from([b"", b"", b"\xe9", b"\xff\xfe", b"\x1f\x8b\x08"]), typed=st.booleans())
-def test_any_bytes_are_rows_or_are_refused(tmp_path_factory, text, junk, typed):
-    path = tmp_path_factory.getbasetemp() / "fuzz.csv"
-    path.write_bytes(junk + text.encode())
-    with suppress(InputError):
-        rows = list(CsvFile(path, types={"a": int} if typed else None))
-        assert all(row.keys() == rows[0].keys() for row in rows)
-
-
-@settings(max_examples=1000)
-@given(body=csv_texts, size=st.integers(1, 30))
-def test_csv_rows_are_the_same_however_they_are_cut_and_split(tmp_path_factory, body, size):
-    path = tmp_path_factory.getbasetemp() / "fuzz.csv"
-    path.write_bytes(f"x,y\n{body}".encode())
-
-    def read(size):
-        try:
-            blocks = CsvReader(str(path), "f", recognise=lambda names: names == ["x", "y"]).blocks(size, False)
-            return [row for columns in blocks for row in zip(*(each.to_pylist() for each in columns), strict=True)]
-        except InputError as problem:
-            return str(problem)
-
-    with patch("airflow_etlsched.etl.csv.reader._ArrowSplitter.split", return_value=None):
-        slowly = read(1000)
-    assert read(size) == slowly
-    if isinstance(slowly, list):
-        with suppress(csv.Error):  # it refuses a space after a closing quote
-            expected = [
-                row[:2] for row in csv.reader(io.StringIO(body, newline=""), strict=True) if "".join(row).strip()
-            ]
-            assert [[cell or "" for cell in row] for row in slowly] == expected

@@ -11,7 +11,6 @@ import pytest
 import sqlalchemy
 
 from airflow_etlsched.etl import Pipeline, Query, StepFailed, for_every
-from tests.live.conftest import postgres  # noqa: F401
 
 NAME = 'it\'s "100%"; --'
 QUOTED = '"' + NAME.replace('"', '""') + '"'
@@ -89,14 +88,14 @@ def test_a_result_without_rows_keeps_its_columns(connect, tmp_path):
 
 
 @pytest.mark.parametrize("driver", [psycopg, psycopg2])
-def test_postgres_is_read_a_page_at_a_time(postgres, driver):  # noqa: F811
+def test_postgres_is_read_a_page_at_a_time(postgres, driver):
     query = "SELECT 1 / (100000 - n) AS zero FROM generate_series(1, %s) AS n"  # its last row would fail
     rows = Query(query, partial(driver.connect, url_of(postgres)), [100_000])
     assert for_every(rows, lambda zero: zero, until=lambda: True) == [0]
 
 
 @pytest.mark.parametrize("driver", [psycopg, psycopg2])
-def test_postgres_types_that_arrow_lacks(postgres, driver):  # noqa: F811
+def test_postgres_types_that_arrow_lacks(postgres, driver):
     connect = partial(driver.connect, url_of(postgres))
     values = """
         ('{"a": 1}'::jsonb, '00000000-0000-0000-0000-000000000001'::uuid, ARRAY[1, 2], '\\x00ff'::bytea, '::1'::inet),

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from airflow_etlsched.core.errors import InputError
 from airflow_etlsched.etl.diff import diff
 
-from .helpers import rows, table
+from ..helpers import rows, table
 
 CLEAN = 'id,name,note\n007,Zoë,"a, b"\n8,,"two\nlines"\n9,"","5"" nail"\n'
 ROWS = [("007", "Zoë", "a, b"), ("8", None, "two\nlines"), ("9", "", '5" nail')]

@@ -12,7 +12,7 @@ import pytest
 from airflow_etlsched.core.errors import InputError
 from airflow_etlsched.etl.diff import diff
 
-from .helpers import kinds, rows, table
+from ..helpers import kinds, rows, table
 
 NOON = datetime(2027, 1, 1, 12, tzinfo=UTC)
 NAIVE = NOON.replace(tzinfo=None)

@@ -13,7 +13,7 @@ from airflow_etlsched.core.errors import InputError
 from airflow_etlsched.etl.diff import Database
 from airflow_etlsched.etl.diff.watermark import Watermark
 
-from .helpers import execute, kinds, rows, table
+from ..helpers import execute, kinds, rows, table
 from .runs import capture
 
 NOTHING = "id\n"

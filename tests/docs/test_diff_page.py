@@ -8,8 +8,7 @@ from jinja2 import Template
 
 from airflow_etlsched.etl.diff import changes_since
 from demo.sandbox import Sandbox
-
-from .helpers import kinds
+from tests.unit.etl.helpers import kinds
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "diff.md").read_text()
 

@@ -18,10 +18,10 @@ from airflow_etlsched.etl.diff.capture import Capture
 from airflow_etlsched.etl.diff.options import Options
 from airflow_etlsched.etl.diff.state import State
 
-from .helpers import kinds, rows
+from ..helpers import kinds, rows
 from .runs import capture, run_on
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[4]
 SAMPLE = ROOT / "tests" / "samples" / "diff-state-1"
 
 
@@ -103,7 +103,9 @@ def test_a_kill_before_any_file_operation_loses_and_repeats_nothing(save, state,
     source, committed = save("id,v\na,2\nc,1\n"), set()
     for operations in range(100):
         copy = shutil.copytree(state, tmp_path / str(operations))
-        status = subprocess.run([sys.executable, "-m", "tests.diff.runs", source, copy, str(operations)], cwd=ROOT)
+        status = subprocess.run(
+            [sys.executable, "-m", "tests.unit.etl.diff.runs", source, copy, str(operations)], cwd=ROOT
+        )
         if status.returncode == 0:
             break
         assert status.returncode == -signal.SIGKILL

@@ -6,8 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_etlsched.etl.diff import diff
-
-from ..live.conftest import postgres, require  # noqa: F401
+from tests.live.conftest import postgres, require  # noqa: F401
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,7 @@ import pytest
 from airflow_etlsched.etl import InputError, RowFailed, for_every
 from airflow_etlsched.etl.chunks import places, shelf
 
-SAMPLE = Path(__file__).parents[1] / "samples" / "chunks-1"
+SAMPLE = Path(__file__).parents[3] / "samples" / "chunks-1"
 
 settings = ModuleType("settings")
 

@@ -15,7 +15,7 @@ from airflow_etlsched.cli.main import main
 from airflow_etlsched.core.errors import InputError
 from airflow_etlsched.etl.diff.duck import running
 
-from .helpers import kinds, rows
+from ..helpers import kinds, rows
 
 SNAPSHOTS = st.dictionaries(
     st.tuples(st.sampled_from(["", "a", "ab"]), st.integers(0, 3)),

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from demo.sandbox import OURS
-from tests.live.conftest import postgres  # noqa: F401
 from tests.live.harness import Airflow
 
 pytestmark = pytest.mark.live
@@ -17,7 +16,7 @@ MAX_MAP_LENGTH = 4
 
 
 @pytest.fixture(scope="module")
-def airflow(tmp_path_factory, postgres):  # noqa: F811
+def airflow(tmp_path_factory, postgres):
     settings = {"core.max_map_length": str(MAX_MAP_LENGTH), "core.parallelism": "4"}
     airflow = Airflow(tmp_path_factory.mktemp("airflow"), [], {}, postgres.url, settings)
     airflow.env["AIRFLOW_CONN_WAREHOUSE"] = postgres.url.replace("postgresql+psycopg2", "postgres")

@@ -14,8 +14,7 @@ import pytest
 
 from airflow_etlsched.etl.diff import changes_since
 from demo.sandbox import OURS, Sandbox
-
-from .helpers import execute, kinds
+from tests.unit.etl.helpers import execute, kinds
 
 HERE = Path(__file__).parent
 pytestmark = pytest.mark.live
@@ -111,7 +110,7 @@ def test_a_mapped_task(airflow):
 
 def test_the_example_keeps_its_target_equal_to_the_source(tmp_path):
     with Sandbox(tmp_path) as airflow:
-        shutil.copy(HERE.parents[1] / "dags" / "incremental_load.py", airflow.dags)
+        shutil.copy(HERE.parents[2] / "dags" / "incremental_load.py", airflow.dags)
         airflow.run("airflow", "db", "migrate")
         home = tmp_path / "incremental_load"
         for day in ("2027-01-01", "2027-01-02", "2027-01-04"):

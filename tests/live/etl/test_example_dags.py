@@ -13,7 +13,7 @@ pytestmark = pytest.mark.live
 def airflow(tmp_path_factory):
     with Sandbox(tmp_path_factory.mktemp("airflow")) as airflow:
         for name in ("chunked_extract", "streaming_pipeline"):
-            shutil.copy(Path(__file__).parents[2] / "dags" / f"{name}.py", airflow.dags)
+            shutil.copy(Path(__file__).parents[3] / "dags" / f"{name}.py", airflow.dags)
         airflow.run("airflow", "db", "migrate")
         yield airflow
 
