@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 
 from ..etl.diff import Database, diff
-from ..etl.diff.options import MEMORY_LIMIT, Progress
+from ..etl.diff.options import MEMORY_LIMIT, OnStep
 from ..etl.diff.sources import Source
 from ..report.wording import printable
 from .output import print_json
@@ -57,7 +57,7 @@ def _names(lists: list[str]) -> list[str]:
 
 
 @contextmanager
-def _progress() -> Iterator[Progress | None]:
+def _progress() -> Iterator[OnStep | None]:
     if not sys.stderr.isatty():
         yield None
         return

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from .chunks.errors import RowFailed as RowFailed
     from .chunks.group import for_every_group as for_every_group
     from .chunks.in_task import for_every as for_every
-    from .csv.file import CsvFile as CsvFile
-    from .database import Query as Query
+    from .io.csv.file import CsvFile as CsvFile
+    from .io.sql.connections import Query as Query
     from .pipeline.expressions import col as col
     from .pipeline.flow import Flow as Flow
     from .pipeline.flow import Pipeline as Pipeline
@@ -34,8 +34,8 @@ _HOMES = {
     "RowFailed": ".chunks.errors",
     "for_every_group": ".chunks.group",
     "for_every": ".chunks.in_task",
-    "CsvFile": ".csv.file",
-    "Query": ".database",
+    "CsvFile": ".io.csv.file",
+    "Query": ".io.sql.connections",
     "col": ".pipeline.expressions",
     "Flow": ".pipeline.flow",
     "Pipeline": ".pipeline.flow",

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..rows import in_a_task, report_rows
 
-_VERDICTS = {"AirflowFailException", "AirflowSkipException"}
+_AIRFLOW_SIGNALS = {"AirflowFailException", "AirflowSkipException"}
 
 _thread = threading.local()
 
@@ -36,6 +36,6 @@ def report_counts(rows_in: int, rows_out: int) -> None:
         report_rows(rows_in, rows_out)
 
 
-def is_verdict(error: BaseException) -> bool:
+def is_airflow_signal(error: BaseException) -> bool:
     """Whether it tells Airflow to skip the task or not to retry it, and so must reach Airflow as it is."""
-    return any(kind.__name__ in _VERDICTS for kind in type(error).__mro__)
+    return any(kind.__name__ in _AIRFLOW_SIGNALS for kind in type(error).__mro__)

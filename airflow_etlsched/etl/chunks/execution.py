@@ -10,41 +10,41 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .crew import Crew, Threads
+from .checkpoints import Checkpoints
 from .dispatch import Dispatcher
-from .feed import Feed
-from .job import Job, Reduce
-from .progress import Progress
+from .job import ChunkJob, Reduce
+from .row_source import RowSource
 from .sizing import BatchTimings, Timings
-from .worker import Board, Worker
+from .worker import SharedCounters, Worker
+from .worker_pool import ThreadPool, WorkerPool
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
-class Outcome:
+class JobResult:
     value: Any  # what `reduce` gave
     rows: int
     rows_out: int
     met_until: bool
 
 
-def timings_for(job: Job) -> Timings:
+def timings_for(job: ChunkJob) -> Timings:
     return BatchTimings() if job.batched else Timings()
 
 
 def execute(
-    job: Job,
+    job: ChunkJob,
     rows: Iterable[Any],
     reduce: Reduce,
-    progress: Progress,
+    progress: Checkpoints,
     *,
     parallel: int = 1,
     processes: bool = False,
     first_index: int = 0,
     scratch: Path | None = None,
     timings: Timings | None = None,
-) -> Outcome:
+) -> JobResult:
     finished = False
     with ExitStack() as cleanup:
         cleanup.callback(lambda: progress.close(finished))
@@ -53,14 +53,14 @@ def execute(
             scratch = Path(home, "scratch")
         if isinstance(rows, Sized):
             parallel = max(min(parallel, len(rows)), 1)
-        board = Board(parallel)
-        crew = _crew(parallel, processes)([Worker(job, board, seat, parallel, scratch) for seat in range(parallel)])
-        cleanup.callback(crew.dismiss)
-        crew.start()  # before the input is opened: a fork must not copy its connection or its threads' locks
-        feed = Feed(rows, progress, first_index)
-        cleanup.callback(feed.close)
-        cleanup.callback(board.abandon)
-        dispatcher = Dispatcher(job, feed, crew, board, progress, timings or timings_for(job))
+        shared = SharedCounters(parallel)
+        pool = _pool(parallel, processes)([Worker(job, shared, slot, parallel, scratch) for slot in range(parallel)])
+        cleanup.callback(pool.shut_down)
+        pool.start()  # before the input is opened: a fork must not copy its connection or its threads' locks
+        source = RowSource(rows, progress, first_index)
+        cleanup.callback(source.close)
+        cleanup.callback(shared.abandon)
+        dispatcher = Dispatcher(job, source, pool, shared, progress, timings or timings_for(job))
         results = Results(dispatcher.results())
         value = results.reduced(reduce)
         finished = True
@@ -68,15 +68,15 @@ def execute(
         log.info("etlsched: %s rows were finished by an earlier try", f"{progress.rows_restored:,}")
     done = dispatcher.position - first_index
     # Work that gives nothing back, or one result for a batch, is taken to have passed every row on.
-    return Outcome(value, done, done if job.batched else results.count or done, dispatcher.met_until)
+    return JobResult(value, done, done if job.batched else results.count or done, dispatcher.met_until)
 
 
-def _crew(parallel: int, processes: bool) -> type[Crew]:
+def _pool(parallel: int, processes: bool) -> type[WorkerPool]:
     if processes:
-        from .processes import Processes
+        from .processes import ProcessPool
 
-        return Processes
-    return Threads if parallel > 1 else Crew
+        return ProcessPool
+    return ThreadPool if parallel > 1 else WorkerPool
 
 
 class Results:

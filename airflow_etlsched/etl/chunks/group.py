@@ -10,10 +10,10 @@ from typing import Any
 from airflow.sdk import TaskGroup, XComArg, get_current_context, task
 from airflow.sdk.configuration import conf
 
-from ..fields import name_of
+from ..io.columns import name_of
+from ..io.sources import Rows
 from ..options import Duration, read_count
-from .inputs import Rows
-from .job import Job, Reduce, Work, read_reduce
+from .job import ChunkJob, Reduce, Work, read_reduce
 from .stages import Chunk, Receipt, Stages
 
 
@@ -52,7 +52,7 @@ def for_every_group(
         task_options: For the tasks, such as `pool` or `retries`. `params` go to `chunk` alone, `outlets` to `reduce`.
     """
     stages = Stages(
-        Job(
+        ChunkJob(
             work,
             setup=setup,
             until=until,

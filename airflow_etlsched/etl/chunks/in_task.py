@@ -7,13 +7,13 @@ from collections.abc import Callable
 from typing import Any
 
 from ...core.errors import InputError
-from ..database import Query
+from ..io.sources import Rows, read_rows
+from ..io.sql.connections import Query
 from ..options import MAX_PARALLEL, Duration, read_count
 from ..task import report_counts
 from .execution import execute
-from .inputs import Rows, read_rows
-from .job import Job, Reduce, Work, read_reduce
-from .places import Place, open_progress
+from .folders import ProgressFolder, open_progress
+from .job import ChunkJob, Reduce, Work, read_reduce
 
 
 def for_every(
@@ -30,7 +30,7 @@ def for_every(
     until: Callable[..., object] | None = None,
     scratch: bool = False,
     reduce: Reduce = list,
-    progress: Place = False,
+    progress: ProgressFolder = False,
     job: str | None = None,
 ) -> Any:
     """Call `work` for every row, with the row's fields as its parameters, and return the results in order.
@@ -55,7 +55,7 @@ def for_every(
     Raises:
         RowFailed: It names the first row that failed.
     """
-    what = Job(
+    what = ChunkJob(
         work,
         setup=setup,
         until=until,

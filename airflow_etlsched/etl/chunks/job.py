@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from ...core.errors import InputError
-from ..fields import Parameters, name_of
+from ..io.columns import Parameters, name_of
 from ..options import Duration, read_count, read_function, read_seconds
 
 SCRATCH = "scratch"
@@ -19,7 +19,7 @@ Work = Callable[..., Any]
 Reduce = Callable[[Iterator[Any]], Any]
 
 
-class Job:
+class ChunkJob:
     def __init__(
         self,
         work: Work,

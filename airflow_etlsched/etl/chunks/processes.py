@@ -18,14 +18,14 @@ from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, NoReturn
 
 from ...core.errors import InputError
-from .crew import GRACE_SECONDS, Crew
 from .errors import Abandoned, SdkInForkedWorker, WorkerDied, WorkerTraceback
 from .worker import Order, Reply, Worker
+from .worker_pool import GRACE_SECONDS, WorkerPool
 
 POLL_SECONDS = 0.5  # a dead worker's own children may keep its pipe open
 
 
-class Processes(Crew):
+class ProcessPool(WorkerPool):
     def __init__(self, workers: Sequence[Worker]) -> None:
         super().__init__(workers)
         self._pipes: dict[int, Connection[Any, Any]] = {}
@@ -34,70 +34,70 @@ class Processes(Crew):
 
     def start(self) -> None:
         _flush()
-        for seat, worker in enumerate(self.workers):
-            self._pipes[seat], theirs = Pipe()
+        for slot, worker in enumerate(self.workers):
+            self._pipes[slot], theirs = Pipe()
             if not (pid := os.fork()):
-                _live_as_worker(worker, theirs, list(self._pipes.values()))
-            self._pids[seat] = pid
+                _run_worker(worker, theirs, list(self._pipes.values()))
+            self._pids[slot] = pid
             theirs.close()
 
-    def send(self, seat: int, order: Order) -> None:
+    def send(self, slot: int, order: Order) -> None:
         try:
             message = pickle.dumps(order)
         except Exception as problem:
             raise InputError(f"rows from {order.start + 1:,} on cannot be sent to a process: {problem}") from None
-        self._busy.add(seat)
+        self._busy.add(slot)
         with suppress(OSError):  # `receive` will find it dead
-            self._pipes[seat].send_bytes(message)
+            self._pipes[slot].send_bytes(message)
 
     def receive(self, timeout: float | None) -> tuple[int, Reply] | None:
-        seats = {self._pipes[seat]: seat for seat in self._busy}
-        readable = wait(list(seats), POLL_SECONDS if timeout is None else min(timeout, POLL_SECONDS))
-        for pipe, seat in seats.items():
+        slots = {self._pipes[slot]: slot for slot in self._busy}
+        readable = wait(list(slots), POLL_SECONDS if timeout is None else min(timeout, POLL_SECONDS))
+        for pipe, slot in slots.items():
             if pipe in readable:
-                self._busy.remove(seat)
+                self._busy.remove(slot)
                 try:
-                    return seat, _unpack(pipe.recv_bytes())
+                    return slot, _unpack(pipe.recv_bytes())
                 except (EOFError, OSError):
-                    return seat, self._obituary(seat, self._wait_for(seat, GRACE_SECONDS))
-        for seat in self._busy:
-            if not self._pipes[seat].poll() and (status := self._wait_for(seat, 0)) is not None:
-                self._busy.remove(seat)
-                return seat, self._obituary(seat, status)
+                    return slot, self._death_reply(slot, self._wait_for(slot, GRACE_SECONDS))
+        for slot in self._busy:
+            if not self._pipes[slot].poll() and (status := self._wait_for(slot, 0)) is not None:
+                self._busy.remove(slot)
+                return slot, self._death_reply(slot, status)
         return None
 
-    def dismiss(self) -> None:
-        for seat, pipe in self._pipes.items():
+    def shut_down(self) -> None:
+        for slot, pipe in self._pipes.items():
             with suppress(OSError):  # a later job's workers may hold this end too, so closing it is not enough
-                if seat not in self._busy:
+                if slot not in self._busy:
                     pipe.send(None)
             pipe.close()
-            if seat in self._busy and seat in self._pids:
-                os.kill(self._pids[seat], signal.SIGTERM)
+            if slot in self._busy and slot in self._pids:
+                os.kill(self._pids[slot], signal.SIGTERM)
         give_up = time.perf_counter() + GRACE_SECONDS
-        for seat, pid in list(self._pids.items()):
-            if self._wait_for(seat, give_up - time.perf_counter()) is None:
+        for slot, pid in list(self._pids.items()):
+            if self._wait_for(slot, give_up - time.perf_counter()) is None:
                 os.kill(pid, signal.SIGKILL)
                 os.waitpid(pid, 0)
 
-    def _wait_for(self, seat: int, seconds: float) -> int | None:
+    def _wait_for(self, slot: int, seconds: float) -> int | None:
         """Its exit code, or None if it is still running."""
         give_up = time.perf_counter() + seconds
-        while not (ended := os.waitpid(self._pids[seat], os.WNOHANG))[0]:
+        while not (ended := os.waitpid(self._pids[slot], os.WNOHANG))[0]:
             if time.perf_counter() >= give_up:
                 return None
             time.sleep(0.001)
-        del self._pids[seat]
+        del self._pids[slot]
         return os.waitstatus_to_exitcode(ended[1])
 
-    def _obituary(self, seat: int, code: int | None) -> Reply:
+    def _death_reply(self, slot: int, code: int | None) -> Reply:
         how = "closed its pipe" if code is None else f"exited with code {code}"
         if code and code < 0:
             how = f"was killed by signal {-code}" + (", perhaps for lack of memory" if code == -signal.SIGKILL else "")
         return Reply(error=WorkerDied(f"its process {how}"), failed_in="work")
 
 
-def _live_as_worker(worker: Worker, pipe: Connection[Any, Any], inherited: list[Connection[Any, Any]]) -> NoReturn:
+def _run_worker(worker: Worker, pipe: Connection[Any, Any], inherited: list[Connection[Any, Any]]) -> NoReturn:
     """Ends with `os._exit`, so that nothing of the parent's is cleaned up twice."""
     try:
         for other in inherited:
@@ -119,7 +119,7 @@ def _live_as_worker(worker: Worker, pipe: Connection[Any, Any], inherited: list[
             worker.abandon()
             _flush()
         finally:
-            os._exit(128 + signal.SIGTERM)  # read only if it ends before it is dismissed
+            os._exit(128 + signal.SIGTERM)  # read only if it ends before it is shut down
 
 
 def _abandon(*_: object) -> None:

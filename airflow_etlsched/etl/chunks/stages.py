@@ -15,14 +15,14 @@ from typing import Any, TypedDict
 
 from ...core.errors import InputError
 from ...estimates.series import Line
+from ..io.sources import Rows, read_rows
 from ..task import current_context, report_counts
-from . import shelf
+from . import chunk_store
+from .chunk_store import Ticket
 from .execution import Results, execute, timings_for
-from .feed import own_copy
-from .inputs import Rows, read_rows
-from .job import Job, Reduce
-from .places import configured_folder, folder_name, open_progress, prune, task_key
-from .shelf import Ticket
+from .folders import configured_folder, folder_name, open_progress, prune, task_key
+from .job import ChunkJob, Reduce
+from .row_source import own_copy
 from .sizing import Timings, count_tasks
 
 PROBE_SECONDS = 1.0
@@ -46,7 +46,7 @@ class Chunk(TypedDict):
 
 @dataclass
 class Stages:
-    job: Job
+    job: ChunkJob
     name: str | None
     reducer: Reduce | None
     parallel: int
@@ -55,8 +55,8 @@ class Stages:
     def plan(self, source: Rows, most_tasks: int) -> list[Chunk]:
         location = self._new_location()
         with tempfile.TemporaryFile() as spool:
-            total, _ = shelf.write_blocks(spool, map(own_copy, read_rows(source)))
-            rows, timings = shelf.read_blocks(spool, total), timings_for(self.job)
+            total, _ = chunk_store.write_blocks(spool, map(own_copy, read_rows(source)))
+            rows, timings = chunk_store.read_blocks(spool, total), timings_for(self.job)
             most = 0 if self.job.chunk_size else max(min(total, 3), int(PROBE_SHARE * total / self.parallel))
             probe = self._run(
                 location, 0, _while_measuring(islice(rows, most), timings, self.job.pause), "probe", timings
@@ -64,7 +64,7 @@ class Stages:
             start = probe["rows"]
             chunks: list[Chunk] = []
             for size in self._sizes(0 if probe["met_until"] else total - start, timings, most_tasks):
-                ticket = shelf.put(location, f"rows-{start}", islice(rows, size))
+                ticket = chunk_store.put(location, f"rows-{start}", islice(rows, size))
                 chunks.append(Chunk(start=start, rows=ticket, probe=None if chunks else probe))
                 start += size
         log.info("etlsched: %s rows make %s chunks; %s were done to measure them", total, len(chunks), probe["rows"])
@@ -73,13 +73,13 @@ class Stages:
 
     def run_chunk(self, chunk: Chunk) -> list[Receipt]:
         ticket, start = chunk["rows"], chunk["start"]
-        folder = shelf.require(ticket).parent
+        folder = chunk_store.require(ticket).parent
         marker = folder / f"until-{start}"
         marker.unlink(missing_ok=True)
         receipts = [chunk["probe"]] if chunk["probe"] else []
         if self.job.until and any(int(path.name.removeprefix("until-")) < start for path in folder.glob("until-*")):
             return receipts
-        receipt = self._run(ticket["folder"], start, shelf.get(ticket), "results")
+        receipt = self._run(ticket["folder"], start, chunk_store.get(ticket), "results")
         if receipt["met_until"]:
             marker.touch()
         return [*receipts, receipt]
@@ -98,16 +98,18 @@ class Stages:
             raise InputError(f"the chunk from row {rows + 1:,} on has no results: clear its task, or the whole group")
         value = rows
         if self.reducer:
-            value = Results(chain.from_iterable(shelf.get(each["results"]) for each in taken)).reduced(self.reducer)
+            value = Results(chain.from_iterable(chunk_store.get(each["results"]) for each in taken)).reduced(
+                self.reducer
+            )
         report_counts(rows, rows)
-        shelf.remove(shelf.folder_at(last["rows"]["folder"]).parent)
+        chunk_store.remove(chunk_store.folder_at(last["rows"]["folder"]).parent)
         return value
 
     def _new_location(self) -> str:
         """A new folder for each plan, so that a chunk of an older one that still runs can harm nothing."""
         task, root = current_context()["ti"], (self.folder or configured_folder()).rstrip("/")
         home = f"{root}/{folder_name(f'{task.dag_id}.{task.task_id}', task_key(task))}"
-        shelf.remove(folder := shelf.folder_at(home))
+        chunk_store.remove(folder := chunk_store.folder_at(home))
         if isinstance(folder, Path):
             prune(folder.parent)
             folder.mkdir(mode=0o700, parents=True)
@@ -115,13 +117,13 @@ class Stages:
         elif self.job.scratch:
             raise InputError("scratch folders need a file system: give the group a `folder` that is a path")
         location = f"{home}/{secrets.token_hex(8)}"
-        shelf.folder_at(location).mkdir(parents=True, exist_ok=True)
+        chunk_store.folder_at(location).mkdir(parents=True, exist_ok=True)
         return location
 
     def _run(
         self, location: str, start: int, rows: Iterable[Any], kind: str, timings: Timings | None = None
     ) -> Receipt:
-        keep = partial(shelf.put, location, f"{kind}-{start}")
+        keep = partial(chunk_store.put, location, f"{kind}-{start}")
         scratch = Path(location, "scratch") if self.job.scratch else None
         outcome = execute(
             self.job,

@@ -19,19 +19,19 @@ from typing import Any
 
 from ..task import as_worker
 from .errors import Abandoned
-from .job import SCRATCH, Job
+from .job import SCRATCH, ChunkJob
 from .sizing import LIMIT_SHARE, PAYOFF, PIECE_SECONDS
 
 OVERRUN = 3  # times the usual time for a piece, after which its other rows are handed back
 
 
-class Board:
+class SharedCounters:
     """Numbers that forked workers share with their parent. It has no lock that a killed worker could keep."""
 
-    STOP, ABANDONED, FIRST_SEAT = range(3)
+    STOP, ABANDONED, FIRST_SLOT = range(3)
 
     def __init__(self, workers: int) -> None:
-        self.cells = memoryview(mmap.mmap(-1, 8 * (self.FIRST_SEAT + workers))).cast("q")
+        self.cells = memoryview(mmap.mmap(-1, 8 * (self.FIRST_SLOT + workers))).cast("q")
         self.cells[self.STOP] = sys.maxsize
 
     @property
@@ -45,8 +45,8 @@ class Board:
     def abandon(self) -> None:
         self.cells[self.ABANDONED], self.cells[self.STOP] = 1, 0
 
-    def row_of(self, seat: int) -> int:
-        return self.cells[self.FIRST_SEAT + seat]
+    def row_of(self, slot: int) -> int:
+        return self.cells[self.FIRST_SLOT + slot]
 
 
 @dataclass(slots=True)
@@ -70,8 +70,8 @@ class Reply:
 
 
 class Worker:
-    def __init__(self, job: Job, board: Board, seat: int, workers: int, scratch: Path | None) -> None:
-        self._job, self._board, self._seat, self._scratch = job, board, seat, scratch
+    def __init__(self, job: ChunkJob, shared: SharedCounters, slot: int, workers: int, scratch: Path | None) -> None:
+        self._job, self._shared, self._slot, self._scratch = job, shared, slot, scratch
         self._wait_between = job.pause * workers
         self._leading: tuple[Any, ...] | None = None  # what the setup gave, while a chunk is open
         self._manager: AbstractContextManager[Any] | None = None
@@ -109,7 +109,7 @@ class Worker:
                 return
             reply.failed_in = "work"
             self._work(order, reply)
-            if self._board.cells[Board.ABANDONED]:
+            if self._shared.cells[SharedCounters.ABANDONED]:
                 raise Abandoned
             if not self._is_due():
                 return
@@ -149,8 +149,8 @@ class Worker:
         return self._worked >= max(PAYOFF * (self._setup_seconds + self._teardown_seconds), PIECE_SECONDS)
 
     def _work(self, order: Order, reply: Reply) -> None:
-        job, cells, results, leading = self._job, self._board.cells, reply.results, self._leading or ()
-        call, is_last, seat, stop = job.call, job.is_last, Board.FIRST_SEAT + self._seat, Board.STOP
+        job, cells, results, leading = self._job, self._shared.cells, reply.results, self._leading or ()
+        call, is_last, slot, stop = job.call, job.is_last, SharedCounters.FIRST_SLOT + self._slot, SharedCounters.STOP
         keywords: dict[str, Any] = {}
         began = before = perf_counter()
         hand_back = math.inf if job.chunk_size else began + OVERRUN * PIECE_SECONDS
@@ -159,14 +159,14 @@ class Worker:
             for index, row in enumerate([order.rows] if job.batched else order.rows, order.start):
                 if index >= cells[stop]:
                     break
-                cells[seat] = index
+                cells[slot] = index
                 if self._scratch:
                     keywords[SCRATCH] = _fresh_folder(self._scratch / str(index))
                 result = call(row, leading, keywords)
                 reply.is_last = bool(is_last and is_last(result))
                 results.append(result)
                 if reply.is_last:
-                    self._board.stop_at(index + 1)
+                    self._shared.stop_at(index + 1)
                 now = perf_counter()
                 if now - before > slowest:
                     slowest = now - before

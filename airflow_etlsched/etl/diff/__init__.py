@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ..io.sql.database import Database
 from .changes import Changes
-from .database import Database
 from .function import diff
 from .state import changes_since
 

@@ -9,15 +9,15 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from ...core.errors import InputError
+from ..io.sql.database import Database
+from ..io.storage import Place
 from .changes import Changes
 from .comparison import Comparison
-from .database import Database
-from .engine import Table
+from .engine import Relation
 from .options import Options
 from .output import write_result
-from .places import Place
 from .sources import Source, extract
-from .state import SNAPSHOT, Commit, Run, State
+from .state import SNAPSHOT, CaptureRun, Commit, StateStore
 from .watermark import Watermark, fitted
 from .workspace import Workspace, working_in
 
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Capture:
     source: Source
-    state: State
+    state: StateStore
     options: Options
     watermark: Watermark | None = None
     keep_changes: timedelta = KEEP_CHANGES
@@ -38,7 +38,7 @@ class Capture:
         if self.watermark and not isinstance(self.source, Database):
             raise InputError("a watermark needs a database: a file is read whole anyway")
 
-    def run(self, run: Run) -> Changes | None:
+    def run(self, run: CaptureRun) -> Changes | None:
         """The run's changes, the same ones however often it is asked. None if a later run has gone first."""
         while True:
             head = self.state.head()
@@ -63,7 +63,7 @@ class Capture:
             log.warning("Old files are left for the next run to prune: %s", problem)
         return changes
 
-    def _committed(self, run: Run, latest: Commit, head: int) -> Changes | None:
+    def _committed(self, run: CaptureRun, latest: Commit, head: int) -> Changes | None:
         if latest.run.owner != run.owner:
             raise InputError(
                 f"{self.state} belongs to {latest.run.owner!r}: give each task its own state, "
@@ -78,7 +78,7 @@ class Capture:
                 break
         return None
 
-    def _commit(self, run: Run, previous: Commit | None, number: int) -> bool:
+    def _commit(self, run: CaptureRun, previous: Commit | None, number: int) -> bool:
         started = datetime.now(UTC)
         with working_in(self.state.workplace(number), self.options) as work:
             draft = work.folder / "draft"
@@ -95,7 +95,9 @@ class Capture:
             commit = Commit(run=run, key=list(self.options.key), extracted_at=started, changes=changes)
             return self.state.commit(draft, commit, number)
 
-    def _by_watermark(self, work: Workspace, old: Table, previous: Commit, draft: Place, name: str) -> Changes | None:
+    def _by_watermark(
+        self, work: Workspace, old: Relation, previous: Commit, draft: Place, name: str
+    ) -> Changes | None:
         """None if everything must be read: a new key or column concerns the older rows too."""
         if not self.watermark or previous.key != list(self.options.key):
             return None

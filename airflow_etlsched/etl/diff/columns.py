@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ...core.errors import InputError
-from ..fields import listed
-from .engine import Column, Table
+from ..io.columns import listed
+from .engine import Relation, RelationColumn
 from .options import Options
 from .types import Type
 from .values import common_key_type
@@ -19,14 +19,14 @@ CHANGE = "_change"
 class Pair:
     """A column of the result."""
 
-    new: Column
-    old: Column | None
+    new: RelationColumn
+    old: RelationColumn | None
     type: Type
     compared: bool
 
 
 @dataclass(frozen=True)
-class Layout:
+class ColumnMatch:
     pairs: list[Pair]
     keys: list[Pair]
     added: list[str]
@@ -46,14 +46,14 @@ def check_names(names: Iterable[str], label: str) -> None:
         seen[folded(name)] = name
 
 
-def find(table: Table, name: str) -> Column:
+def find(table: Relation, name: str) -> RelationColumn:
     for column in table.columns:
         if folded(column.name) == folded(name):
             return column
     raise InputError(f"{table.label} has no column {name!r}; it has {listed([each.name for each in table.columns])}")
 
 
-def lay_out(old: Table, new: Table, options: Options) -> Layout:
+def match_columns(old: Relation, new: Relation, options: Options) -> ColumnMatch:
     keys, ignored = dict.fromkeys(map(folded, options.key)), set(map(folded, options.ignore))
     olds, news = ({folded(column.name): column for column in table.columns} for table in (old, new))
     for name in options.key:
@@ -78,7 +78,7 @@ def lay_out(old: Table, new: Table, options: Options) -> Layout:
             before = _as_null(before, column.type)
         type = _key_type(before, column) if before and name in keys else column.type
         pairs[name] = Pair(column, before, type, compared=name not in keys and name not in ignored)
-    return Layout(
+    return ColumnMatch(
         pairs=list(pairs.values()),
         keys=[pairs[name] for name in keys],
         added=[pair.new.name for pair in pairs.values() if not pair.old],
@@ -91,11 +91,11 @@ def lay_out(old: Table, new: Table, options: Options) -> Layout:
     )
 
 
-def _as_null(column: Column, type: Type) -> Column:
+def _as_null(column: RelationColumn, type: Type) -> RelationColumn:
     return replace(column, type=type, sql=f"CAST(NULL AS {type.sql})")
 
 
-def _key_type(old: Column, new: Column) -> Type:
+def _key_type(old: RelationColumn, new: RelationColumn) -> Type:
     if new.type.parts:
         raise InputError(f"column {new.name!r} is a {new.type.kind}, which cannot be a key")
     if common := common_key_type(old.type, new.type):

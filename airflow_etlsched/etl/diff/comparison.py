@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...core.errors import InputError
+from ..io.storage import Place
 from .changes import Changes
-from .columns import CHANGE, Layout, Pair, lay_out
-from .engine import Column, Table
-from .places import Place
+from .columns import CHANGE, ColumnMatch, Pair, match_columns
+from .engine import Relation, RelationColumn
 from .values import converted, same, same_instant
 from .workspace import Workspace
 
@@ -22,11 +22,11 @@ EXAMPLE_LENGTH = 60
 class Comparison:
     """In its SQL, `o` is the old side and `n` the new. Both have the key as k0, k1 and so on, in one type."""
 
-    def __init__(self, work: Workspace, old: Table | None, new: Table, untyped: bool = False) -> None:
+    def __init__(self, work: Workspace, old: Relation | None, new: Relation, untyped: bool = False) -> None:
         self._work, self._engine, self._new, self._untyped = work, work.engine, new, untyped
         self._old = old or replace(new, rows=0)
-        self.layout: Layout = lay_out(self._old, new, work.options)
-        self._key = [Column(pair.new.name, pair.type, f"k{n}") for n, pair in enumerate(self.layout.keys)]
+        self.layout: ColumnMatch = match_columns(self._old, new, work.options)
+        self._key = [RelationColumn(pair.new.name, pair.type, f"k{n}") for n, pair in enumerate(self.layout.keys)]
         self._old_rows = self._keyed(self._old, [pair.old for pair in self.layout.keys if pair.old])
         self._new_rows = self._keyed(new, [pair.new for pair in self.layout.keys])
         self._key_list = ", ".join(column.sql for column in self._key)
@@ -76,7 +76,7 @@ class Comparison:
         query = f"{kept} WHERE NOT EXISTS ({replaced}) UNION ALL {recent}"
         self._engine.write_table(query, [pair.new.name for pair in pairs], target)
 
-    def _keyed(self, table: Table, key: list[Column]) -> str:
+    def _keyed(self, table: Relation, key: list[RelationColumn]) -> str:
         values = (
             f"{converted(self._engine, column.sql, column.type, common.type)} AS {common.sql}"
             for column, common in zip(key, self._key, strict=True)

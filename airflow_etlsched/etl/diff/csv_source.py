@@ -9,8 +9,8 @@ import pyarrow as pa
 from pyarrow.parquet import ParquetWriter
 
 from ...core.errors import InputError
-from ..csv.reader import CsvReader, is_blank
-from ..fields import listed
+from ..io.columns import listed
+from ..io.csv.reader import CsvReader, is_blank
 from .columns import check_names, folded
 from .options import Options
 

@@ -19,9 +19,9 @@ from urllib.parse import unquote
 import duckdb
 
 from ...core.errors import InputError
+from ..io.storage import Place
 from .columns import check_names, folded
-from .engine import Column, Engine, Table, unreadable
-from .places import Place
+from .engine import Engine, Relation, RelationColumn, unreadable
 from .types import Type, nested, scalar
 
 BYTES_PER_THREAD = 300e6  # each has its own buffers, and too many of those exhaust the limit
@@ -111,7 +111,7 @@ class Duck(Engine):
                 self._connection.interrupt()
                 wait([work], timeout=0.05)
 
-    def read(self, place: Place, label: str) -> Table:
+    def read(self, place: Place, label: str) -> Relation:
         parts = _partitions(Path(str(place)))
         if not parts:
             raise InputError(f"{label} is a folder with no Parquet files")
@@ -121,11 +121,13 @@ class Duck(Engine):
             scan = " UNION ALL BY NAME ".join(scans)
             relation = self._connection.sql(scan)
             types = map(_type, relation.types)
-            columns = [Column(*each, f"c{n}") for n, each in enumerate(zip(relation.columns, types, strict=True))]
+            columns = [
+                RelationColumn(*each, f"c{n}") for n, each in enumerate(zip(relation.columns, types, strict=True))
+            ]
             view = next(self._names)
             values = ", ".join(f"CAST({each.sql} AS {each.type.sql}) AS {each.sql}" for each in columns)
             self.fetch(f"CREATE VIEW {view} AS SELECT {values} FROM ({scan}) t({', '.join(c.sql for c in columns)})")
-            return Table(view, columns, self.fetch(f"SELECT count(*) FROM {view}")[0][0], label)
+            return Relation(view, columns, self.fetch(f"SELECT count(*) FROM {view}")[0][0], label)
         except duckdb.Error as error:
             raise unreadable(label, cause(error)) from None
 
@@ -174,13 +176,13 @@ class Duck(Engine):
         rows_per_group = min(122_880, max(2048, 4_000_000 // len(names)))  # a whole group is held in memory
         self.fetch(f"COPY ({named}) TO {literal(target)} (FORMAT parquet, ROW_GROUP_SIZE {rows_per_group})")
 
-    def copy(self, table: Table, source: Place, target: Place) -> None:
+    def copy(self, table: Relation, source: Place, target: Place) -> None:
         if source.is_folder():
             super().copy(table, source, target)
         else:
             shutil.copyfile(str(source), str(target))
 
-    def surely_unique(self, rows: str, key: Sequence[Column]) -> bool:
+    def surely_unique(self, rows: str, key: Sequence[RelationColumn]) -> bool:
         """Grouping by the key can cost half as much as the join. Most keys are dense integers, or are sorted."""
         first = key[0]
         if len(key) == 1 and first.type.kind == "exact" and not first.type.name.startswith("DECIMAL"):
@@ -197,7 +199,7 @@ class Duck(Engine):
         neighbours = f"SELECT {value} AS this, lag({value}) OVER () AS previous FROM {rows}"
         return not self.fetch(f"SELECT 1 FROM ({neighbours}) WHERE previous {operator} this LIMIT 1")
 
-    def slices(self, old: Table, old_rows: str, new_rows: str, key: Column) -> list[str]:
+    def slices(self, old: Relation, old_rows: str, new_rows: str, key: RelationColumn) -> list[str]:
         """Ranges of the key, small enough to join in memory. In a sorted file, each reads only its own row groups."""
         wanted = math.ceil(old.rows * self._row_bytes(old) / (SLICE_SHARE * self._memory))
         if wanted < 2 or key.type.kind not in ("exact", "text", "time", "other"):
@@ -214,7 +216,7 @@ class Duck(Engine):
         between = [f"{key.sql} >= {low} AND {key.sql} < {high}" for low, high in pairwise(cuts)]
         return [f"{key.sql} < {cuts[0]}", *between, f"{key.sql} >= {cuts[-1]}"]
 
-    def _row_bytes(self, table: Table) -> float:
+    def _row_bytes(self, table: Relation) -> float:
         """Roughly, in a hash table. Text of up to 12 bytes fits in its 16-byte handle."""
         sizes = []
         for column in table.columns:

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from ...core.errors import InputError
-from .places import Place
+from ..io.storage import Place
 from .types import Type
 
 
 @dataclass(frozen=True)
-class Column:
+class RelationColumn:
     name: str
     type: Type
     sql: str
@@ -21,9 +21,9 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Table:
+class Relation:
     sql: str
-    columns: list[Column]
+    columns: list[RelationColumn]
     rows: int
     label: str
     """What messages call it."""
@@ -48,7 +48,7 @@ class Engine(ABC):
     def quote(name: str) -> str: ...
 
     @abstractmethod
-    def read(self, place: Place, label: str) -> Table: ...
+    def read(self, place: Place, label: str) -> Relation: ...
 
     @abstractmethod
     def fetch(self, query: str) -> list[tuple[Any, ...]]: ...
@@ -65,13 +65,13 @@ class Engine(ABC):
     def write_table(self, query: str, names: Sequence[str], target: Place) -> None:
         """A file or a folder of them, in any order."""
 
-    def copy(self, table: Table, source: Place, target: Place) -> None:
+    def copy(self, table: Relation, source: Place, target: Place) -> None:
         self.write_table(f"SELECT * FROM {table.sql}", [column.name for column in table.columns], target)
 
-    def surely_unique(self, rows: str, key: Sequence[Column]) -> bool:
+    def surely_unique(self, rows: str, key: Sequence[RelationColumn]) -> bool:
         """A quick proof, where the engine has one."""
         return False
 
-    def slices(self, old: Table, old_rows: str, new_rows: str, key: Column) -> list[str]:
+    def slices(self, old: Relation, old_rows: str, new_rows: str, key: RelationColumn) -> list[str]:
         """Conditions that divide the keys into parts, to be joined one at a time."""
         return ["TRUE"]

@@ -8,11 +8,11 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from ...core.errors import InputError
+from ..io.sql.database import Database
 from ..options import read_names
 from .changes import Changes
 from .comparison import Comparison
-from .database import Database
-from .options import MEMORY_LIMIT, EngineChoice, Names, Options, Progress, read_share
+from .options import MEMORY_LIMIT, EngineChoice, Names, OnStep, Options, read_share
 from .output import write_result
 from .sources import Source, extract
 from .workspace import locate, plain_file_errors, working_in
@@ -30,7 +30,7 @@ def diff(
     memory_limit: str = MEMORY_LIMIT,
     encoding: str | None = None,
     for_spreadsheet: bool = False,
-    progress: Progress | None = None,
+    progress: OnStep | None = None,
 ) -> Changes:
     """Write to `out` the rows that differ, with `_change` set to insert, update or delete.
 

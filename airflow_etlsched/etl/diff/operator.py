@@ -14,12 +14,12 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from ...core.errors import InputError
 from ...rows import report_rows
+from ..io.sql.database import Database
 from ..options import read_names
 from .capture import KEEP_CHANGES, Capture
-from .database import Database
 from .options import MEMORY_LIMIT, Names, Options, read_share
 from .sources import Source
-from .state import Run, State
+from .state import CaptureRun, StateStore
 from .watermark import Watermark
 from .workspace import plain_file_errors
 
@@ -92,7 +92,7 @@ class SnapshotDiffOperator(BaseOperator, SkipMixin):
         )
         watermark = Watermark(self.watermark, self.lookback) if self.watermark else None
         with plain_file_errors():
-            state = State(self.state, self.engine)
+            state = StateStore(self.state, self.engine)
             self._check_not_lost(state, context["ti"])
             changes = Capture(self._source(), state, options, watermark, self.keep_changes).run(self._run(context))
             if changes is None:
@@ -117,7 +117,7 @@ class SnapshotDiffOperator(BaseOperator, SkipMixin):
             return Database(self.conn_id, table=self.table, sql=self.sql)
         raise InputError("the source must be either a path, or a conn_id with a table or sql")
 
-    def _check_not_lost(self, state: State, instance: Any) -> None:
+    def _check_not_lost(self, state: StateStore, instance: Any) -> None:
         """Going on from a missing or outdated snapshot would silently lose changes."""
         if instance.map_index != -1 or getattr(instance, "loop", None):  # these have no one predecessor
             return
@@ -130,13 +130,13 @@ class SnapshotDiffOperator(BaseOperator, SkipMixin):
                 "on storage that lasts and that all workers share. To start over, name a new folder"
             )
 
-    def _run(self, context: Context) -> Run:
+    def _run(self, context: Context) -> CaptureRun:
         run, instance = context["dag_run"], context["ti"]
         moment = run.run_after
         if run.run_type == "manual" and run.logical_date:  # it is due now, whatever date it was started for
             moment = min(moment, run.logical_date)
         loop = getattr(instance, "loop", None)
-        return Run(
+        return CaptureRun(
             owner=self.state_owner or f"{self.dag_id}.{self.task_id}",
             run_id=f"{run.run_id} pass {loop.index}" if loop else run.run_id,
             map_index=-1 if instance.map_index is None else instance.map_index,

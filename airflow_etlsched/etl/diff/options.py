@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Names: TypeAlias = str | Sequence[str]
 EngineChoice: TypeAlias = "str | SparkSession"
-Progress: TypeAlias = Callable[[str], object]
+OnStep: TypeAlias = Callable[[str], object]
 
 MEMORY_LIMIT = "1.5GB"
 FORMATS = ("parquet", "csv")
@@ -30,7 +30,7 @@ class Options:
     for_spreadsheet: bool = False
     engine: EngineChoice = "duckdb"
     memory_limit: str = MEMORY_LIMIT
-    progress: Progress | None = None
+    progress: OnStep | None = None
 
     def __post_init__(self) -> None:
         if not self.key:

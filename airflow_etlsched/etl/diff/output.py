@@ -5,10 +5,10 @@ from __future__ import annotations
 import codecs
 import shutil
 
-from ..csv.formulas import FORMULA, NUMBER
+from ..io.csv.formulas import FORMULA, NUMBER
+from ..io.storage import LocalPlace, Place
 from .changes import Changes
 from .comparison import Comparison
-from .places import LocalPlace, Place
 from .workspace import Workspace
 
 

@@ -6,8 +6,8 @@ from datetime import datetime
 from pathlib import Path
 
 from ...core.errors import InputError
-from ..database import POSTGRES_DRIVERS, driver_of, quoted, quoted_table
-from .database import Database
+from ..io.sql.connections import POSTGRES_DRIVERS, driver_of, quoted, quoted_table
+from ..io.sql.database import Database
 from .workspace import Workspace
 
 
@@ -29,11 +29,11 @@ def query_to_parquet(work: Workspace, source: Database, since: tuple[str, dateti
             query = f"SELECT * FROM ({query}) q WHERE {column} >= {moment} OR {column} IS NULL"
         try:
             if postgres:
-                from .postgres import copy_to_parquet
+                from ..io.sql.postgres import copy_to_parquet
 
                 copy_to_parquet(work, connection, query, source.label, target)
             else:
-                from .dbapi import fetch_to_parquet
+                from ..io.sql.dbapi import fetch_to_parquet
 
                 fetch_to_parquet(work, connection, query, source.label, target)
         except getattr(connection, "Error", ()) as error:

@@ -9,9 +9,9 @@ from typing import TypeAlias
 from uuid import uuid4
 
 from ...core.errors import InputError
-from .database import Database
-from .engine import Table
-from .places import LocalPlace, Place
+from ..io.sql.database import Database
+from ..io.storage import LocalPlace, Place
+from .engine import Relation
 from .workspace import Workspace, locate
 
 Source: TypeAlias = str | os.PathLike[str] | Database
@@ -19,7 +19,7 @@ Source: TypeAlias = str | os.PathLike[str] | Database
 
 @dataclass(frozen=True)
 class Extract:
-    table: Table
+    table: Relation
     untyped: bool
     """Its timestamps may be text."""
 

@@ -14,10 +14,10 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 from ...core.errors import InputError
+from ..io.storage import LocalPlace, Place
 from .columns import check_names
-from .engine import Column, Engine, Table, unreadable
+from .engine import Engine, Relation, RelationColumn, unreadable
 from .options import EngineChoice
-from .places import LocalPlace, Place
 from .types import Type, nested, scalar
 
 _LOCAL_MODE = {
@@ -128,7 +128,7 @@ class Spark(Engine):
     def fetch(self, query: str) -> list[tuple[Any, ...]]:
         return [tuple(row) for row in self._session.sql(query).collect()]
 
-    def read(self, place: Place, label: str) -> Table:
+    def read(self, place: Place, label: str) -> Relation:
         if str(place).rpartition("/")[2].startswith(("_", ".")) and not place.is_folder():
             raise InputError(f"Spark passes over files whose names begin with _ or a dot: rename {label}")
         try:
@@ -139,10 +139,12 @@ class Spark(Engine):
         fields = json.loads(frame._jdf.schema().json())["fields"]  # PySpark's own schema lacks the newest types
         check_names((field["name"] for field in fields), label)
         # A column with no name gets the one that DuckDB gives it.
-        columns = [Column(field["name"] or f"C{n}", _type(field["type"]), f"c{n}") for n, field in enumerate(fields)]
+        columns = [
+            RelationColumn(field["name"] or f"C{n}", _type(field["type"]), f"c{n}") for n, field in enumerate(fields)
+        ]
         # The cast removes a collation, under which 'bob' may equal 'BOB'.
         values = (f"CAST({c.sql} AS {c.type.sql}) AS {c.sql}" if "VARCHAR" in c.type.name else c.sql for c in columns)
-        return Table(self._view(frame.toDF(*(c.sql for c in columns)).selectExpr(*values)), columns, rows, label)
+        return Relation(self._view(frame.toDF(*(c.sql for c in columns)).selectExpr(*values)), columns, rows, label)
 
     def _view(self, frame: DataFrame) -> str:
         frame.createTempView(name := next(self._names))

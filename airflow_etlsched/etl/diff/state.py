@@ -19,9 +19,9 @@ import msgspec
 from msgspec.structs import replace
 
 from ...core.errors import InputError
+from ..io.storage import Place
 from .changes import Changes
 from .options import EngineChoice
-from .places import Place
 from .workspace import locate, plain_file_errors
 
 FORMAT = 1
@@ -31,7 +31,7 @@ SNAPSHOT = "snapshot.parquet"
 _COPYING_RENAME = re.compile(r"(s3[an]?|gs|wasbs?|oss|cosn?|swift)://")
 
 
-class Run(msgspec.Struct, frozen=True):
+class CaptureRun(msgspec.Struct, frozen=True):
     owner: str
     run_id: str
     map_index: int
@@ -41,7 +41,7 @@ class Run(msgspec.Struct, frozen=True):
 
 class Commit(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
-    run: Run
+    run: CaptureRun
     key: list[str]
     extracted_at: datetime
     changes: Changes
@@ -52,7 +52,7 @@ class _Versioned(msgspec.Struct):
     format: int
 
 
-class State:
+class StateStore:
     def __init__(self, path: str | os.PathLike[str], engine: EngineChoice) -> None:
         if store := _COPYING_RENAME.match(os.fspath(path)):
             raise InputError(f"the state needs a file system that renames a folder in one step; {store[0]} does not")
@@ -130,7 +130,7 @@ def changes_since(state: str | os.PathLike[str], sequence: int, *, engine: Engin
     A target that stores the last number it applied, in the transaction that applies it, gets every change once.
     """
     with plain_file_errors():
-        kept = State(state, engine)
+        kept = StateStore(state, engine)
         numbers = kept.numbers()
         if not numbers:
             raise InputError(f"{kept} holds no state")

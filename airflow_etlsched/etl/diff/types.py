@@ -1,4 +1,4 @@
-"""Column types, named alike on every engine."""
+"""RelationColumn types, named alike on every engine."""
 
 from __future__ import annotations
 

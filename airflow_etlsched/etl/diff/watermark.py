@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from ...core.errors import InputError
 from .columns import find, folded
-from .engine import Engine, Table
+from .engine import Engine, Relation
 from .values import converted, same
 
 _EARLIEST = datetime(1900, 1, 1, tzinfo=UTC)  # anything older is a placeholder, such as -infinity
@@ -18,7 +18,7 @@ class Watermark:
     column: str
     lookback: timedelta
 
-    def check(self, engine: Engine, extract: Table, untyped: bool) -> None:
+    def check(self, engine: Engine, extract: Relation, untyped: bool) -> None:
         column = find(extract, self.column)
         if column.type.kind == "time":
             return
@@ -29,7 +29,7 @@ class Watermark:
                 return
         raise InputError(f"watermark column {column.name!r} of {extract.label} does not hold dates or timestamps")
 
-    def since(self, engine: Engine, snapshot: Table, extracted_at: datetime) -> tuple[str, datetime] | None:
+    def since(self, engine: Engine, snapshot: Relation, extracted_at: datetime) -> tuple[str, datetime] | None:
         """Where to go on from. A row dated after the extraction is passed over, or it would hide all later changes."""
         for column in snapshot.columns:
             if folded(column.name) == folded(self.column) and column.type.kind in ("time", "text"):
@@ -46,7 +46,7 @@ def _literal(engine: Engine, moment: datetime) -> str:
     return f"CAST('{moment.isoformat()}' AS {engine.instant})"
 
 
-def fitted(engine: Engine, recent: Table, snapshot: Table) -> Table | None:
+def fitted(engine: Engine, recent: Relation, snapshot: Relation) -> Relation | None:
     """The recent rows in the snapshot's types, or None if the columns really changed.
 
     SQLite's types come from the values, so a few rows can seem to have other types than all of them.

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from ...core.errors import InputError
+from ..io.storage import LocalPlace, Place
 from .engine import Engine
 from .options import EngineChoice, Options
-from .places import LocalPlace, Place
 
 if TYPE_CHECKING:
     from .duck import Duck
@@ -47,7 +47,7 @@ def locate(path: str | os.PathLike[str], engine: EngineChoice) -> Place:
         raise InputError(f"a {scheme[0]} path must not hold a password; a database is read through a connection id")
     if engine != "duckdb":
         session = _engine_module("spark", "spark").session_for(engine)
-        from .hadoop import hadoop_place
+        from ..io.hadoop import hadoop_place
 
         return hadoop_place(session, text)
     if scheme and scheme[1] != "file":

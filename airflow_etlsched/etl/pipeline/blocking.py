@@ -18,13 +18,13 @@ import pyarrow as pa
 
 from ...core.errors import InputError
 from ...core.parsing import shown
-from ..arrays import no_rows
-from ..column_types import MAX_DIGITS, NUMBER, UNTYPED
 from ..extra import needing_extra
-from ..fields import find_field, listed, require_distinct, require_field
+from ..io.arrays import no_rows
+from ..io.columns import find_column, listed, require_column, require_distinct
+from ..io.schemas import conform, kind_of, widen
+from ..io.types import MAX_DIGITS, NUMBER, UNTYPED
 from ..options import read_names
 from .operands import TYPES_ADVICE
-from .schemas import conform, kind_of, widen
 from .spool import Spool
 from .step import Origin
 
@@ -49,7 +49,7 @@ _NEED_NUMBERS = ("sum", "mean", "median")
 _KEEP_TYPE = ("min", "max", "first", "last")
 
 
-class Table:
+class BlockingInput:
     """One input, as DuckDB reads it. An input that had no rows may not know its columns: it gets those asked for."""
 
     def __init__(self, alias: str, spool: Spool, needed: Sequence[str]) -> None:
@@ -57,7 +57,7 @@ class Table:
         self._spool = spool
         self.columns = spool.schema
         if not spool.rows_written:
-            unknown = [name for name in needed if find_field(name, spool.schema.names) is None]
+            unknown = [name for name in needed if find_column(name, spool.schema.names) is None]
             self.columns = widen(spool.schema, pa.schema(dict.fromkeys(unknown, pa.null())))
         self.row_bytes = spool.bytes_written / max(spool.rows_written, 1)
         self.source = f"(SELECT *, row_number() OVER () AS n FROM {alias}_input) AS {alias}"
@@ -71,7 +71,7 @@ class Table:
         return pa.RecordBatchReader.from_batches(schema, batches).__arrow_c_stream__()
 
     def field(self, name: str) -> pa.Field:
-        return self.columns.field(require_field(name, self.columns.names))
+        return self.columns.field(require_column(name, self.columns.names))
 
     def value(self, name: str) -> str:
         return f"{self.alias}.c{self.columns.get_field_index(self.field(name).name)}"
@@ -98,7 +98,7 @@ def _for_duckdb(field: pa.Field) -> pa.DataType:
 
 
 @dataclass
-class Column:
+class OutputColumn:
     sql: str
     name: str
     like: pa.Field | None = None  # whose type it should have again after DuckDB
@@ -107,7 +107,9 @@ class Column:
 class Blocking(Origin):
     blocking = True
 
-    def query(self, tables: Sequence[Table], columns: Sequence[Column], rest: str) -> Iterator[pa.RecordBatch]:
+    def query(
+        self, tables: Sequence[BlockingInput], columns: Sequence[OutputColumn], rest: str
+    ) -> Iterator[pa.RecordBatch]:
         with needing_extra("A sort, join or aggregate"):
             import duckdb
 
@@ -130,7 +132,7 @@ class Blocking(Origin):
                 raise InputError("it needs more memory than blocking_mb allows, even with the disk") from error
 
     def _batches(
-        self, database: Any, tables: Sequence[Table], columns: Sequence[Column], rest: str
+        self, database: Any, tables: Sequence[BlockingInput], columns: Sequence[OutputColumn], rest: str
     ) -> Generator[pa.RecordBatch, None, None]:
         database.execute("SET enable_progress_bar = false")
         for table in tables:
@@ -142,11 +144,11 @@ class Blocking(Origin):
             for batch in reader:
                 yield pa.RecordBatch.from_arrays(list(map(_restored, batch.columns, schema)), schema=schema)
 
-    def _batch_rows(self, tables: Sequence[Table]) -> int:
+    def _batch_rows(self, tables: Sequence[BlockingInput]) -> int:
         return max(1, int(0.9 * self.run.batch_bytes / max(sum(table.row_bytes for table in tables), 64)))
 
 
-def _output_schema(columns: Sequence[Column], given: pa.Schema) -> pa.Schema:
+def _output_schema(columns: Sequence[OutputColumn], given: pa.Schema) -> pa.Schema:
     return pa.schema(
         column.like.with_name(column.name) if column.like is not None else pa.field(column.name, field.type)
         for column, field in zip(columns, given, strict=True)
@@ -157,9 +159,9 @@ def _restored(column: pa.Array, field: pa.Field) -> pa.Array:
     return pa.nulls(len(column)) if pa.types.is_null(field.type) else column.cast(field.type)
 
 
-def _passed_on(table: Table, name: str) -> Column:
+def _passed_on(table: BlockingInput, name: str) -> OutputColumn:
     field = table.field(name)
-    return Column(table.value(name), field.name, _plain(field))
+    return OutputColumn(table.value(name), field.name, _plain(field))
 
 
 class Sort(Blocking):
@@ -170,7 +172,7 @@ class Sort(Blocking):
             raise InputError("sort needs at least one column, and `descending` one flag for all or one for each")
 
     def produce(self, inputs: Sequence[Spool]) -> Iterator[pa.RecordBatch]:
-        table = Table("t", inputs[0], self._by)
+        table = BlockingInput("t", inputs[0], self._by)
         keys = [
             f"{key} {'DESC' if descending else 'ASC'} NULLS LAST"
             for name, descending in zip(self._by, self._descending, strict=True)
@@ -190,7 +192,10 @@ class Join(Blocking):
             raise InputError("join needs at least one column in `on`")
 
     def produce(self, inputs: Sequence[Spool]) -> Iterator[pa.RecordBatch]:
-        left, right = Table("l", inputs[0], list(self._on)), Table("r", inputs[1], list(self._on.values()))
+        left, right = (
+            BlockingInput("l", inputs[0], list(self._on)),
+            BlockingInput("r", inputs[1], list(self._on.values())),
+        )
         keys = {left.field(ours).name: right.field(theirs).name for ours, theirs in self._on.items()}
         matches = " AND ".join(_match(left, ours, right, theirs) for ours, theirs in keys.items())
         columns = [
@@ -205,12 +210,12 @@ class Join(Blocking):
             for name in right.columns.names:
                 if name not in keys.values():
                     columns.append(_passed_on(right, name))
-                    columns[-1].name += self._suffix if find_field(name, left.columns.names) else ""
+                    columns[-1].name += self._suffix if find_column(name, left.columns.names) else ""
         rest = f"FROM {left.source} {JOINS[self._how]} JOIN {right.source} ON {matches} ORDER BY {order}"
         return self.query([left, right], columns, rest)
 
 
-def _match(left: Table, ours: str, right: Table, theirs: str) -> str:
+def _match(left: BlockingInput, ours: str, right: BlockingInput, theirs: str) -> str:
     kinds = kind_of(left.field(ours).type), kind_of(right.field(theirs).type)
     if "null" in kinds:
         return "false"
@@ -223,14 +228,14 @@ def _match(left: Table, ours: str, right: Table, theirs: str) -> str:
     return f"{first} = {second}"
 
 
-def _either(left: Table, ours: str, right: Table, theirs: str) -> Column:
+def _either(left: BlockingInput, ours: str, right: BlockingInput, theirs: str) -> OutputColumn:
     """A key, for rows that may come from one side alone."""
     known = [(table, name) for table, name in ((left, ours), (right, theirs)) if table.field(name).type != pa.null()]
     if not known:
         return _passed_on(left, ours)
     schemas = [pa.schema([_plain(table.field(name)).with_name(ours)]) for table, name in known]
     values = ", ".join(table.value(name) for table, name in known)
-    return Column(f"coalesce({values})", ours, reduce(widen, schemas).field(0))
+    return OutputColumn(f"coalesce({values})", ours, reduce(widen, schemas).field(0))
 
 
 class Aggregate(Blocking):
@@ -244,15 +249,17 @@ class Aggregate(Blocking):
 
     def produce(self, inputs: Sequence[Spool]) -> Iterator[pa.RecordBatch]:
         used = [wanted[0] for wanted in self._results.values() if isinstance(wanted, tuple)]
-        table = Table("t", inputs[0], [*self._by, *used] or ["none"])
+        table = BlockingInput("t", inputs[0], [*self._by, *used] or ["none"])
         columns = [_passed_on(table, name) for name in self._by]
         for name, wanted in self._results.items():
-            columns.append(Column("count(*)", name) if isinstance(wanted, str) else _aggregated(table, name, *wanted))
+            columns.append(
+                OutputColumn("count(*)", name) if isinstance(wanted, str) else _aggregated(table, name, *wanted)
+            )
         groups = f"GROUP BY {', '.join(map(table.value, self._by))} ORDER BY min(n)" if self._by else ""
         return self.query([table], columns, f"FROM {table.source} {groups}")
 
 
-def _aggregated(table: Table, name: str, column: str, function: str) -> Column:
+def _aggregated(table: BlockingInput, name: str, column: str, function: str) -> OutputColumn:
     field = table.field(column)
     if function in _NEED_NUMBERS and kind_of(field.type) not in ("number", "bool", "null"):
         raise InputError(f"{function} needs numbers, and {column!r} is {kind_of(field.type)}. {TYPES_ADVICE}")
@@ -263,4 +270,4 @@ def _aggregated(table: Table, name: str, column: str, function: str) -> Column:
     sql = template.format(value=value, order=f"({number[0]}, {value})" if number else value)
     if function == "sum" and (pa.types.is_integer(field.type) or kind_of(field.type) != "number"):
         sql += "::BIGINT"  # or it would come back as a decimal
-    return Column(sql, name, _passed_on(table, column).like if function in _KEEP_TYPE else None)
+    return OutputColumn(sql, name, _passed_on(table, column).like if function in _KEEP_TYPE else None)

@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...core.errors import InputError
-from ..arrays import scalar, to_array
-from ..column_types import UNTYPED, convert, read_types
-from ..fields import find_field, require_field
+from ..io.arrays import scalar, to_array
+from ..io.columns import find_column, require_column
+from ..io.schemas import kind_of
+from ..io.types import UNTYPED, convert, read_types
 from .operands import TYPES_ADVICE, divide, is_in, on_like_kinds, refuse_numbers_as_text
-from .schemas import kind_of
 
 MAX_DEPTH = 200
 
@@ -57,7 +57,7 @@ class Expression:
 
     def is_untyped(self, batch: pa.RecordBatch) -> bool:
         """Whether any text that it gives comes from a CSV column whose type was not declared."""
-        name = self.column and find_field(self.column, batch.schema.names)
+        name = self.column and find_column(self.column, batch.schema.names)
         return bool(name and batch.schema.field(name).metadata == UNTYPED)
 
     def apply(self, function: Callable[..., Any], *operands: object, **options: object) -> Expression:
@@ -130,7 +130,7 @@ def _called(function: Callable[..., Any], values: list[Any], rows: int) -> Any:
 
 def col(name: str) -> Expression:
     """A column, by name."""
-    return Expression(lambda batch, _: batch.column(require_field(name, batch.schema.names)), name, column=name)
+    return Expression(lambda batch, _: batch.column(require_column(name, batch.schema.names)), name, column=name)
 
 
 def as_expression(value: object) -> Expression:

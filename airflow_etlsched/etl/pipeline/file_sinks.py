@@ -16,12 +16,12 @@ import pyarrow as pa
 import pyarrow.csv
 
 from ...core.errors import InputError
-from ..csv.layout import read_separator
-from ..csv.writer import CsvWriter
-from ..parquet_file import parquet_batches
-from .schemas import NO_COLUMNS, conform
+from ..io.csv.layout import read_separator
+from ..io.csv.writer import CsvWriter
+from ..io.parquet import parquet_batches
+from ..io.schemas import NO_COLUMNS, conform
 from .spool import Spool
-from .step import Output, Run, Sink
+from .step import Output, RunContext, Sink
 
 ROW_GROUP_BYTES = 16 << 20
 
@@ -47,7 +47,7 @@ class FileSink(Sink):
     def still_fits(self, schema: pa.Schema) -> bool:
         return bool(schema.equals(self.schema))
 
-    def open(self, run: Run) -> None:
+    def open(self, run: RunContext) -> None:
         super().open(run)
         if not self.target.parent.is_dir():
             raise InputError(f"the folder {self.target.parent} does not exist")

@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from ...core.errors import InputError
 from ...core.parsing import shown
-from ..column_types import Types
-from ..csv.file import CsvFile
-from ..database import Connection, Query
-from ..fields import listed, name_of
+from ..io.columns import listed, name_of
+from ..io.csv.file import CsvFile
+from ..io.sql.connections import Connection, Query
+from ..io.types import Types
 from ..options import MAX_PARALLEL, read_count, read_names
 from ..task import report_counts
 from . import streaming
@@ -28,7 +28,7 @@ from .report import MB, RunReport
 from .runner import Runner
 from .sources import ReadCsv, ReadParquet, ReadRows, ReadSql
 from .sql_sink import WriteSql
-from .step import Run, Sink, Step
+from .step import RunContext, Sink, Step
 
 MAX_STEPS = 500
 
@@ -89,7 +89,7 @@ class Pipeline:
         steps = list(self._steps.values())
         _check_ends(steps)
         queue_bytes = _read_megabytes("queue_mb", queue_mb)
-        run = Run(
+        run = RunContext(
             batch_bytes=min(_read_megabytes("batch_mb", batch_mb), queue_bytes),
             queue_bytes=queue_bytes,
             blocking_bytes=_read_megabytes("blocking_mb", blocking_mb),

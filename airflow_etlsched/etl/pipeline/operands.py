@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...core.errors import InputError
-from ..arrays import scalar
-from ..column_types import MAX_DIGITS, NUMBER, convert
-from .schemas import kind_of
+from ..io.arrays import scalar
+from ..io.schemas import kind_of
+from ..io.types import MAX_DIGITS, NUMBER, convert
 
 TYPES_ADVICE = "A CSV column is text unless its type is declared, as in types={'price': float}"
 ARITHMETIC = (pc.add_checked, pc.subtract_checked, pc.multiply_checked)

@@ -10,17 +10,17 @@ from time import perf_counter
 import pyarrow as pa
 
 from ...core.errors import InputError
-from ..task import is_verdict
-from .queues import Queue
-from .schemas import NO_COLUMNS, conform, widen
+from ..io.schemas import NO_COLUMNS, conform, widen
+from ..task import is_airflow_signal
+from .queues import BatchQueue
 from .step import FailedOnRow, Origin, Output, Sink, Step, StepFailed, Stopped
 
 
 class Operator:
     def __init__(self, step: Step, position: int) -> None:
         self.step, self.position = step, position
-        self.inlets: list[Queue] = []
-        self.outlets: list[Queue] = []
+        self.inlets: list[BatchQueue] = []
+        self.outlets: list[BatchQueue] = []
         self.consumers: list[Operator] = []
         self.finished = False
         self.rows_in = self.rows_out = self.bytes_in = self.bytes_out = 0
@@ -33,7 +33,7 @@ class Operator:
         self._made: deque[tuple[pa.RecordBatch, int]] = deque()
 
     @property
-    def inlet(self) -> Queue | None:
+    def inlet(self) -> BatchQueue | None:
         """Inputs are read one after another, so the order of rows does not depend on the policy."""
         return next((queue for queue in self.inlets if not queue.exhausted), None)
 
@@ -101,7 +101,7 @@ class Operator:
         where = ""
         if isinstance(error, FailedOnRow) and error.__cause__:
             where, error = f" on {error}", error.__cause__
-        if is_verdict(error):
+        if is_airflow_signal(error):
             return error
         what = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         failure = StepFailed(f"step {self.step.name!r} failed{where}: {what}", self.step.name)

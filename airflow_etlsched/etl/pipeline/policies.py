@@ -13,7 +13,7 @@ from time import perf_counter
 from ...core.errors import InputError
 from ...core.parsing import read_number, shown
 from ...core.published.selection import Selector
-from ..fields import listed
+from ..io.columns import listed
 from .operators import Operator
 from .queues import Meter
 
@@ -21,7 +21,7 @@ OBJECTIVES = {"output_rate": 1, "memory": -1, "delay": -1}  # whether more is be
 PERIOD_BATCHES = 8  # for each step, between two adaptive choices
 
 
-class Policy:
+class StepPolicy:
     name = ""
     drains = False  # whether the chosen step goes on until its input is empty or its output full, or does one batch
 
@@ -32,7 +32,7 @@ class Policy:
         pass
 
 
-class RoundRobin(Policy):
+class RoundRobinSteps(StepPolicy):
     name, drains = "rr", True
 
     def __init__(self) -> None:
@@ -49,7 +49,7 @@ def _fullest(operator: Operator) -> tuple[int, int]:
     return operator.waiting_rows, -sum(queue.bytes for queue in operator.outlets)
 
 
-class MinimumCost(Policy):
+class MinimumCostSteps(StepPolicy):
     """Most tuples in queue: the fewest switches between steps."""
 
     name, drains = "mc", True
@@ -63,7 +63,7 @@ def _bytes_kept(operator: Operator) -> int:
     return operator.bytes_out * sum(not queue.between_subflows for queue in operator.outlets)
 
 
-class MinimumMemory(Policy):
+class MinimumMemorySteps(StepPolicy):
     """The step that frees the most bytes a second. If none frees any, the one with the most input."""
 
     name = "mm"
@@ -75,7 +75,7 @@ class MinimumMemory(Policy):
         return max(operator.bytes_in - _bytes_kept(operator), 0) / (operator.seconds or math.inf)
 
 
-class Fifo(Policy):
+class FifoSteps(StepPolicy):
     """The oldest rows go all the way to their sinks before newer ones move."""
 
     name = "fifo"
@@ -84,7 +84,7 @@ class Fifo(Policy):
         return min(ready, key=lambda operator: (operator.waiting_since, -_fullest(operator)[1], -operator.position))
 
 
-class Chain(Policy):
+class ChainSteps(StepPolicy):
     """Like minimum-memory, but a step is credited with what the steps after it will free."""
 
     name = "chain"
@@ -107,15 +107,17 @@ class Chain(Policy):
         return math.inf  # a step that has not run yet must be measured first
 
 
-_PLAIN = {policy.name: policy for policy in (RoundRobin, MinimumCost, MinimumMemory, Fifo, Chain)}
+_PLAIN = {
+    policy.name: policy for policy in (RoundRobinSteps, MinimumCostSteps, MinimumMemorySteps, FifoSteps, ChainSteps)
+}
 POLICIES = (*_PLAIN, "mcm", "adaptive")
 
 
-class Adaptive(Policy):
+class AdaptiveSteps(StepPolicy):
     """Tries each of the others for a period, and then favours those that have served the objectives best."""
 
     def __init__(self, operators: Sequence[Operator], meter: Meter, objectives: Mapping[str, float]) -> None:
-        self.selector = Selector[Policy]([policy() for policy in _PLAIN.values()], objectives)
+        self.selector = Selector[StepPolicy]([policy() for policy in _PLAIN.values()], objectives)
         self._period = PERIOD_BATCHES * len(operators)
         self._last = [o for o in operators if o.is_sink or any(queue.between_subflows for queue in o.outlets)]
         self._meter = meter
@@ -163,9 +165,9 @@ def read_policy(name: str, objectives: Mapping[str, float] | None) -> tuple[str,
     return policy, {objective: OBJECTIVES[objective] * read_number(weight) for objective, weight in weights.items()}
 
 
-def policy_for(name: str, operators: Sequence[Operator], meter: Meter, objectives: Mapping[str, float]) -> Policy:
+def policy_for(name: str, operators: Sequence[Operator], meter: Meter, objectives: Mapping[str, float]) -> StepPolicy:
     if name == "adaptive":
-        return Adaptive(operators, meter, objectives)
+        return AdaptiveSteps(operators, meter, objectives)
     if name == "mcm":  # memory is short wherever a blocking step holds some, or is about to
         blocks = any(each.step.blocking for operator in operators for each in (operator, *operator.consumers))
         name = "mm" if blocks else "mc"

@@ -9,10 +9,10 @@ from typing import Any
 import pyarrow as pa
 
 from ...core.errors import InputError
-from ..arrays import to_rows
+from ..io.arrays import to_rows
 from .rowwise import RowFunction
 from .spool import Spool
-from .step import Output, Run, Sink
+from .step import Output, RunContext, Sink
 
 
 class Collected(Sink):
@@ -20,7 +20,7 @@ class Collected(Sink):
 
     _published: Spool | None = None
 
-    def open(self, run: Run) -> None:
+    def open(self, run: RunContext) -> None:
         super().open(run)
         self._rows, self._published = Spool(run.spill_folder), None
 
@@ -47,7 +47,7 @@ class ForEach(Sink):
     def __init__(self, function: Callable[..., Any], parallel: int) -> None:
         self._function = RowFunction(function, parallel)
 
-    def open(self, run: Run) -> None:
+    def open(self, run: RunContext) -> None:
         super().open(run)
         self._function.open(run)
 

@@ -9,7 +9,7 @@ from time import perf_counter
 import pyarrow as pa
 
 from .spool import Spool
-from .step import Run
+from .step import RunContext
 
 
 class Meter:
@@ -34,13 +34,13 @@ class Meter:
         return self._byte_seconds
 
 
-class Queue:
+class BatchQueue:
     """First in, first out. Its older batches may be on disk, where they do not count against its bound.
 
     A queue `between_subflows` has no reader until its writer has finished, so it keeps everything on disk.
     """
 
-    def __init__(self, run: Run, meters: list[Meter], between_subflows: bool) -> None:
+    def __init__(self, run: RunContext, meters: list[Meter], between_subflows: bool) -> None:
         self.rows = self.bytes = self.peak_bytes = 0
         self.closed = False
         self.spool = Spool(run.spill_folder)

@@ -10,12 +10,12 @@ from typing import Any
 import pyarrow as pa
 
 from ...core.parsing import shown
-from ..arrays import to_rows
-from ..fields import Parameters
+from ..io.arrays import to_rows
+from ..io.batching import is_row
+from ..io.columns import Parameters
 from ..options import MAX_PARALLEL, read_count, read_function
 from ..task import as_worker
-from .batching import is_row
-from .step import FailedOnRow, Run, Stopped
+from .step import FailedOnRow, RunContext, Stopped
 
 
 class RowFunction:
@@ -23,7 +23,7 @@ class RowFunction:
         self._parameters = Parameters(read_function("a step's function", function, may_generate))
         self._parallel = read_count("parallel", parallel, most=MAX_PARALLEL)
 
-    def open(self, run: Run) -> None:
+    def open(self, run: RunContext) -> None:
         self._run = run
         self._threads = None
         if self._parallel > 1:

@@ -13,10 +13,10 @@ from ...core.model.dag import Dag, Task
 from ..task import as_worker
 from .operators import Operator
 from .policies import policy_for
-from .queues import Meter, Queue
+from .queues import BatchQueue, Meter
 from .report import MB, RunReport, StepReport
-from .step import Run, Sink, Step
-from .subflow import Subflow
+from .step import RunContext, Sink, Step
+from .subflow import SubflowRunner
 
 LOG_EVERY = 30.0  # seconds
 GRACE_SECONDS = 5.0  # for other subflows to end the row that they are on, after a failure
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, steps: Sequence[Step], run: Run, policy: str, objectives: Mapping[str, float]) -> None:
+    def __init__(self, steps: Sequence[Step], run: RunContext, policy: str, objectives: Mapping[str, float]) -> None:
         self._run = run
         self._meter = Meter()
         self._operators = {step.name: Operator(step, position) for position, step in enumerate(steps)}
@@ -33,7 +33,7 @@ class Runner:
         parts = [[self._operators[task.task_id] for task in part.tasks] for part in subflows(Dag("pipeline", tasks))]
         meters = [self._connect(members) for members in parts]
         self._subflows = [
-            Subflow(members, policy_for(policy, members, meter, objectives))
+            SubflowRunner(members, policy_for(policy, members, meter, objectives))
             for members, meter in zip(parts, meters, strict=True)
         ]
         self._began = self._logged = perf_counter()
@@ -44,7 +44,7 @@ class Runner:
         for operator in members:
             for step in operator.step.inputs:
                 producer = self._operators[step.name]
-                queue = Queue(self._run, [self._meter, meter], between_subflows=producer not in members)
+                queue = BatchQueue(self._run, [self._meter, meter], between_subflows=producer not in members)
                 self._run.cleanup.callback(queue.clear)
                 operator.inlets.append(queue)
                 producer.outlets.append(queue)
@@ -70,11 +70,11 @@ class Runner:
     def _run_subflows(self, parallel: int) -> None:
         """A subflow runs in the caller's thread if it must, or if nothing else could run meanwhile."""
         waiting = list(self._subflows)
-        threads: dict[Subflow, threading.Thread] = {}
-        ended: SimpleQueue[Subflow] = SimpleQueue()
+        threads: dict[SubflowRunner, threading.Thread] = {}
+        ended: SimpleQueue[SubflowRunner] = SimpleQueue()
         failures: list[BaseException] = []
 
-        def in_thread(subflow: Subflow) -> None:
+        def in_thread(subflow: SubflowRunner) -> None:
             try:
                 with as_worker():
                     subflow.run(self._run, self._log_progress)

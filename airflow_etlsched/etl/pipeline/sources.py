@@ -12,14 +12,14 @@ from typing import Any
 import pyarrow as pa
 
 from ...core.errors import InputError
-from ..arrays import ARROW_KNOWS
-from ..column_types import Types, read_types
-from ..csv.file import CsvFile
-from ..database import POSTGRES_JSON, Query, is_open
-from ..parquet_file import parquet_batches
-from .batching import FIRST_ROWS, MAX_ROWS, Batcher
+from ..io.arrays import ARROW_KNOWS
+from ..io.batching import FIRST_ROWS, MAX_ROWS, Batcher
+from ..io.csv.file import CsvFile
+from ..io.parquet import parquet_batches
+from ..io.sql.connections import POSTGRES_JSON, Query, is_open
+from ..io.types import Types, read_types
 from .spool import Spool
-from .step import Origin, Run, Stopped
+from .step import Origin, RunContext, Stopped
 
 
 class ReadCsv(Origin):
@@ -79,7 +79,7 @@ class ReadRows(Origin):
         self._used_up = False
         self.same_thread = hasattr(rows, "fetchone") or (isinstance(rows, Query) and is_open(rows.connection))
 
-    def open(self, run: Run) -> None:
+    def open(self, run: RunContext) -> None:
         super().open(run)
         if self._used_up:
             raise InputError("an earlier run has used its iterator: pass a function that makes a new one")

@@ -13,11 +13,19 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.csv
 
-from ..database import POSTGRES_DRIVERS, Connection, connected, driver_of, quoted, quoted_table, read_connection
-from ..fields import require_field
-from .schemas import kind_of
+from ..io.columns import require_column
+from ..io.schemas import kind_of
+from ..io.sql.connections import (
+    POSTGRES_DRIVERS,
+    Connection,
+    connected,
+    driver_of,
+    quoted,
+    quoted_table,
+    read_connection,
+)
 from .spool import Spool
-from .step import Output, Run, Sink
+from .step import Output, RunContext, Sink
 
 _PLACEHOLDERS = {"qmark": "?", "numeric": ":{}", "named": ":{}", "format": "%s", "pyformat": "%s"}
 _NOT_FOR_COPY = ("binary", "fixed_size_binary", "duration")
@@ -26,7 +34,7 @@ _NOT_FOR_COPY = ("binary", "fixed_size_binary", "duration")
 class Transaction:
     """One for each connection in a run, whatever that connection's own habits about committing."""
 
-    def __init__(self, run: Run, connection: Connection) -> None:
+    def __init__(self, run: RunContext, connection: Connection) -> None:
         self._connection = run.cleanup.enter_context(connected(connection))
         self.driver = driver_of(self._connection)
         # A DuckDB cursor is another connection, which would not see this one's temporary tables.
@@ -102,7 +110,7 @@ class WriteSql(Sink):
     def __init__(self, table: str, connection: Connection, replace: bool) -> None:
         self._table, self._connection, self._replace = table, read_connection(connection), replace
 
-    def open(self, run: Run) -> None:
+    def open(self, run: RunContext) -> None:
         super().open(run)
         self._rows = Spool(run.spill_folder)
         run.cleanup.callback(self._rows.clear)
@@ -117,7 +125,7 @@ class WriteSql(Sink):
         transaction: Transaction = self.run.transactions[self._connection]
         table = quoted_table(transaction.driver, self._table)
         existing = transaction.columns_of(table)
-        names = [require_field(name, existing) for name in self._rows.schema.names]
+        names = [require_column(name, existing) for name in self._rows.schema.names]
         if self._replace:
             transaction.empty(table)
         for batch in filter(len, self._rows):

@@ -33,7 +33,7 @@ class Stopped(Exception):
 
 
 @dataclass(eq=False)
-class Run:
+class RunContext:
     batch_bytes: int
     queue_bytes: int
     blocking_bytes: int
@@ -69,7 +69,7 @@ class Step:
     blocking = False
     same_thread = False  # it uses something that the caller opened, and that other threads may not
 
-    def open(self, run: Run) -> None:
+    def open(self, run: RunContext) -> None:
         """Called before any row moves. A pipeline may run again, so all state starts here."""
         self.run = run
 

@@ -9,14 +9,14 @@ from typing import Any
 import pyarrow as pa
 
 from ...core.errors import InputError
-from ..arrays import as_batches, to_array
-from ..column_types import UNTYPED, Types, is_text, read_types
-from ..fields import find_field, require_distinct, require_field
+from ..io.arrays import as_batches, to_array
+from ..io.batching import Batcher
+from ..io.columns import find_column, require_column, require_distinct
+from ..io.types import UNTYPED, Types, is_text, read_types
 from ..options import read_function
-from .batching import Batcher
 from .expressions import Expression, as_expression
 from .rowwise import RowFunction
-from .step import Output, Run, Step
+from .step import Output, RunContext, Step
 
 
 class Filter(Step):
@@ -48,7 +48,7 @@ class RowStep(Step):
         self.function = RowFunction(function, parallel, self.may_generate)
         self._types = read_types(types)
 
-    def open(self, run: Run) -> None:
+    def open(self, run: RunContext) -> None:
         super().open(run)
         self.function.open(run)
         self.batcher = Batcher(run.batch_bytes, self._types)
@@ -84,7 +84,7 @@ class MapRows(RowStep):
 
     may_generate = True
 
-    def open(self, run: Run) -> None:
+    def open(self, run: RunContext) -> None:
         super().open(run)
         self._sizer = Batcher(run.batch_bytes)
 
@@ -121,30 +121,30 @@ class Select(Step):
 
 
 def keeping(wanted: Sequence[str], names: list[str]) -> list[tuple[str, str]]:
-    return [(name, require_field(name, names)) for name in wanted]
+    return [(name, require_column(name, names)) for name in wanted]
 
 
 def dropping(unwanted: Sequence[str], names: list[str]) -> list[tuple[str, str]]:
-    dropped = {require_field(name, names) for name in unwanted}
+    dropped = {require_column(name, names) for name in unwanted}
     return [(name, name) for name in names if name not in dropped]
 
 
 def renaming(new_names: Mapping[str, str], names: list[str]) -> list[tuple[str, str]]:
-    renamed = {require_field(old, names): new for old, new in new_names.items()}
+    renamed = {require_column(old, names): new for old, new in new_names.items()}
     return [(renamed.get(name, name), name) for name in names]
 
 
 class Union(Step):
     """The runner feeds it one input after another. It only sees to it that `ID` and `id` become one column."""
 
-    def open(self, run: Run) -> None:
+    def open(self, run: RunContext) -> None:
         super().open(run)
         self._seen: dict[str, None] = {}
 
     def process(self, batch: pa.RecordBatch, first_row: int) -> Output:
         names = batch.schema.names
         unmatched = [name for name in self._seen if name not in names]
-        names = [name if name in self._seen else find_field(name, unmatched) or name for name in names]
+        names = [name if name in self._seen else find_column(name, unmatched) or name for name in names]
         self._seen |= dict.fromkeys(names)
         return _renamed(batch, names)
 
@@ -157,7 +157,7 @@ def _renamed(batch: pa.RecordBatch, names: list[str]) -> pa.RecordBatch:
 
 def _with_column(batch: pa.RecordBatch, name: str, values: pa.Array, untyped: bool | None = None) -> pa.RecordBatch:
     """Unless told, it is untyped if it replaces a column that was."""
-    replaced = find_field(name, batch.schema.names)
+    replaced = find_column(name, batch.schema.names)
     field = pa.field(replaced or name, values.type, metadata=UNTYPED if untyped else None)
     if replaced is None:
         return batch.append_column(field, values)

@@ -14,7 +14,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import scalar
+from ..io.arrays import scalar
 from .expressions import col
 from .flow import Pipeline
 

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from .operators import Operator
-from .policies import Policy
-from .step import Run, Stopped
+from .policies import StepPolicy
+from .step import RunContext, Stopped
 
 
-class Subflow:
-    def __init__(self, operators: list[Operator], policy: Policy) -> None:
+class SubflowRunner:
+    def __init__(self, operators: list[Operator], policy: StepPolicy) -> None:
         self.operators = operators  # each after its inputs
         self.policy = policy
         self.same_thread = any(operator.step.same_thread for operator in operators)
@@ -20,7 +20,7 @@ class Subflow:
     def can_start(self) -> bool:
         return all(q.closed for operator in self.operators for q in operator.inlets if q.between_subflows)
 
-    def run(self, run: Run, after_turn: Callable[[], None]) -> None:
+    def run(self, run: RunContext, after_turn: Callable[[], None]) -> None:
         with ExitStack() as closing:
             for operator in self.operators:
                 closing.callback(operator.close)
@@ -36,7 +36,7 @@ class Subflow:
             operator.finish_if_done()
         return [operator for operator in self.operators if not operator.finished]
 
-    def _give_turn(self, operator: Operator, run: Run) -> None:
+    def _give_turn(self, operator: Operator, run: RunContext) -> None:
         while True:
             if run.stopped:
                 raise Stopped

@@ -14,7 +14,7 @@ from types import ModuleType
 import pytest
 
 from airflow_etlsched.etl import InputError, RowFailed, for_every
-from airflow_etlsched.etl.chunks import places, shelf
+from airflow_etlsched.etl.chunks import chunk_store, folders
 
 SAMPLE = Path(__file__).parents[3] / "samples" / "chunks-1"
 
@@ -231,12 +231,14 @@ def test_damaged_progress_is_dropped_and_a_later_format_is_refused(job, broken, 
 
 
 def test_only_our_own_old_folders_are_pruned(tmp_path):
-    old, recent, theirs = (tmp_path / n for n in (places.folder_name("a", 1), places.folder_name("a", 2), "etlsched-x"))
+    old, recent, theirs = (
+        tmp_path / n for n in (folders.folder_name("a", 1), folders.folder_name("a", 2), "etlsched-x")
+    )
     for folder in (old, recent, theirs):
         folder.mkdir()
     for folder in (old, theirs):
         os.utime(folder, (0, 0))
-    places.prune(tmp_path)
+    folders.prune(tmp_path)
     assert set(tmp_path.iterdir()) == {recent, theirs}
 
 
@@ -250,11 +252,11 @@ def test_progress_of_format_1_opens(tmp_path):
 def test_a_groups_chunk_of_format_1_opens_unless_it_was_changed(tmp_path):
     shutil.copytree(SAMPLE / "group", tmp_path / "group")
     ticket = json.loads((SAMPLE / "ticket.json").read_text()) | {"folder": str(tmp_path / "group")}
-    assert list(shelf.get(ticket)) == [{"id": number} for number in range(300)]
+    assert list(chunk_store.get(ticket)) == [{"id": number} for number in range(300)]
     with pytest.raises(InputError, match="later release"):
-        list(shelf.get(ticket | {"format": 2}))
+        list(chunk_store.get(ticket | {"format": 2}))
     (tmp_path / "group" / ticket["name"]).write_bytes(b"something else")
     with pytest.raises(InputError, match="has changed since it was written"):
-        list(shelf.get(ticket))
+        list(chunk_store.get(ticket))
     with pytest.raises(InputError, match="give it a `folder` that they share"):
-        list(shelf.get(ticket | {"folder": str(tmp_path)}))
+        list(chunk_store.get(ticket | {"folder": str(tmp_path)}))

@@ -8,16 +8,16 @@ from itertools import count
 
 from airflow_etlsched.etl.diff.capture import Capture
 from airflow_etlsched.etl.diff.options import Options
-from airflow_etlsched.etl.diff.state import Run, State
+from airflow_etlsched.etl.diff.state import CaptureRun, StateStore
 
 
 def run_on(day):
-    return Run("shop.capture", f"day {day}", -1, datetime(2027, 1, day, tzinfo=UTC))
+    return CaptureRun("shop.capture", f"day {day}", -1, datetime(2027, 1, day, tzinfo=UTC))
 
 
 def capture(source, state, day, engine="duckdb", progress=None, **more):
     options = Options(key=("id",), engine=engine, progress=progress)
-    return Capture(source, State(state, engine), options, **more).run(run_on(day))
+    return Capture(source, StateStore(state, engine), options, **more).run(run_on(day))
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ def expected(old, new):
 @given(SNAPSHOTS, SNAPSHOTS)
 def test_the_result_is_that_of_comparing_dictionaries(compare, old, new):
     tables = (
-        pa.Table.from_pylist([dict(zip("abxy", key + values, strict=True)) for key, values in side.items()], SCHEMA)
+        pa.Relation.from_pylist([dict(zip("abxy", key + values, strict=True)) for key, values in side.items()], SCHEMA)
         for side in (old, new)
     )
     wanted = sorted((*key, *(old | new)[key], change) for key, change in expected(old, new).items())

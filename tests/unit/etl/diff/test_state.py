@@ -16,7 +16,7 @@ from airflow_etlsched.core.errors import InputError
 from airflow_etlsched.etl.diff import changes_since, diff
 from airflow_etlsched.etl.diff.capture import Capture
 from airflow_etlsched.etl.diff.options import Options
-from airflow_etlsched.etl.diff.state import State
+from airflow_etlsched.etl.diff.state import StateStore
 
 from ..helpers import kinds, rows
 from .runs import capture, run_on
@@ -119,14 +119,14 @@ def test_a_kill_before_any_file_operation_loses_and_repeats_nothing(save, state,
 
 
 def test_a_state_has_one_owner(save, state):
-    task = Capture(save("id\na\n"), State(state, "duckdb"), Options(key=("id",)))
+    task = Capture(save("id\na\n"), StateStore(state, "duckdb"), Options(key=("id",)))
     task.run(run_on(1))
     with pytest.raises(InputError, match=r"belongs to 'shop\.capture'"):
         task.run(replace(run_on(2), owner="shop.other"))
     with pytest.raises(InputError, match="mapped task"):
         task.run(replace(run_on(1), map_index=1))
     with pytest.raises(InputError, match="renames a folder in one step"):
-        State("s3a://bucket/state", "spark")
+        StateStore("s3a://bucket/state", "spark")
 
 
 def test_a_state_of_format_1_opens(save, state):
@@ -164,7 +164,7 @@ def test_everything_goes_through_the_hadoop_file_api(spark, save, tmp_path):
     assert kinds(*changes_since(tmp_path / "state", 1)) == {"a": "delete", "c": "insert"}
     assert {name[:10] for name in listing(tmp_path / "state")} == {"0000000002"}
 
-    state = State(f"{lake}/state", spark)
+    state = StateStore(f"{lake}/state", spark)
     (late := state.workplace(2)).make_folder()
     assert not late.claim(state.folder(2)) and late.exists()
     assert spark.getActiveSession().conf.get("spark.sql.session.timeZone") == "Asia/Tokyo"

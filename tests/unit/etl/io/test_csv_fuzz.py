@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from airflow_etlsched.etl import CsvFile, InputError
-from airflow_etlsched.etl.csv.reader import CsvReader
+from airflow_etlsched.etl.io.csv.reader import CsvReader
 
 CSV_PIECES = [*'ab1,,,;""" \t\n\n\r\0é\ufeff', "\r\n", '","', '"\n', ',"', "sep=;\n"]
 csv_texts = st.lists(st.sampled_from(CSV_PIECES), max_size=25).map("".join)
@@ -51,7 +51,7 @@ def test_csv_rows_are_the_same_however_they_are_cut_and_split(tmp_path_factory, 
         except InputError as problem:
             return str(problem)
 
-    with patch("airflow_etlsched.etl.csv.reader._ArrowSplitter.split", return_value=None):
+    with patch("airflow_etlsched.etl.io.csv.reader._ArrowSplitter.split", return_value=None):
         slowly = read(1000)
     assert read(size) == slowly
     try:

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from airflow_etlsched.etl import InputError, Pipeline, StepFailed, col
-from airflow_etlsched.etl.arrays import to_array
+from airflow_etlsched.etl.io.arrays import to_array
 
 from .running import column, through
 

@@ -11,7 +11,7 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from .places import LocalPlace, Place
+from .storage import LocalPlace, Place
 
 
 def hadoop_place(session: SparkSession, path: str) -> Place:

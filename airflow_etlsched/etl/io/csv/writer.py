@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ..arrays import may_hold, scalar, to_array
-from ..column_types import is_text
+from ..types import is_text
 from .formulas import FORMULA, NUMBER
 
 

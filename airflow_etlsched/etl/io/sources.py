@@ -39,7 +39,7 @@ def _file_rows(path: Path) -> Iterable[Any]:
         return _parquet_rows(path)
     if (Path(path.stem).suffix.lower() if kind in _COMPRESSED else kind) in (".csv", ".tsv"):
         with needing_extra("Reading a CSV file"):
-            from ..csv.file import CsvFile
+            from .csv.file import CsvFile
         return CsvFile(path)
     raise InputError(
         f"{shown(str(path))} is not the path of a .csv, .tsv, .parquet, .jsonl or .txt file. "
@@ -68,14 +68,14 @@ def _json_rows(path: Path) -> Iterator[Any]:
 
 def _parquet_rows(path: Path) -> Iterator[Any]:
     with needing_extra("Reading a Parquet file"):
-        from ..arrays import to_rows
-        from ..parquet_file import parquet_batches
+        from .arrays import to_rows
+        from .parquet import parquet_batches
     for batch in parquet_batches(str(path)):
         yield from to_rows(batch)
 
 
 def _table_rows(table: object) -> Iterator[Any]:
     with needing_extra("Reading a table"):
-        from ..arrays import as_batches, to_rows
+        from .arrays import as_batches, to_rows
     for batch in as_batches(table):
         yield from to_rows(batch)

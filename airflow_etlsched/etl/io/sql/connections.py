@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any
 
-from ..core.errors import InputError
-from ..rows import in_a_task
-from .fields import require_distinct
+from ....core.errors import InputError
+from ....rows import in_a_task
+from ..columns import require_distinct
 
 PAGE_ROWS = 2000
 POSTGRES_DRIVERS = ("psycopg", "psycopg2")

@@ -14,11 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ...core.errors import InputError
+from ....core.errors import InputError
+from ...options import read_encoding
 from ..arrays import scalar, to_array
-from ..options import read_encoding
 from .irregular import ROW_SIZE, BadRow, split_rows
-from .layout import SAMPLE_ROWS, Layout, Recognise, read_layout
+from .layout import SAMPLE_ROWS, CsvLayout, Recognise, read_layout
 
 BLOCK_SIZE = 1 << 20  # characters, and then to the end of a row
 HEADER_SIZE = 1 << 20
@@ -131,7 +131,7 @@ class _Lines(Iterator[str]):
 
 
 class _ArrowSplitter:
-    def __init__(self, layout: Layout, quoted_empty_is_null: bool) -> None:
+    def __init__(self, layout: CsvLayout, quoted_empty_is_null: bool) -> None:
         self._spaced = layout.spaced
         self._names = [str(number) for number in range(len(layout.names))]
         self._parsing = pyarrow.csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True)

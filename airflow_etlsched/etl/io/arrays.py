@@ -17,9 +17,9 @@ from uuid import UUID
 
 import pyarrow as pa
 
-from ..core.errors import InputError
-from ..core.parsing import shown
-from .fields import require_distinct
+from ...core.errors import InputError
+from ...core.parsing import shown
+from .columns import require_distinct
 
 ROWS_AT_ONCE = 4096
 

@@ -45,7 +45,7 @@ Identity = dict[str, str]
 log = logging.getLogger(__name__)
 
 
-class Progress:
+class Checkpoints:
     """Keeps nothing."""
 
     folder: Path | None = None
@@ -67,17 +67,17 @@ class Progress:
     def save(self, start: int, marks: Sequence[bytes], results: list[Any], open_at: int | None) -> None:
         """If its chunk is still open at a worker, it counts as finished once `settle` is called for that worker."""
 
-    def settle(self, seat: int) -> None:
+    def settle(self, slot: int) -> None:
         pass
 
-    def discard(self, seat: int) -> None:
+    def discard(self, slot: int) -> None:
         pass
 
     def close(self, finished: bool) -> None:
         pass
 
 
-class SavedProgress(Progress):
+class SavedCheckpoints(Checkpoints):
     """`identify` says what the job is, part by part. Progress that was saved under another identity is dropped.
 
     So is that of a job whose identity changes as it runs: it keeps its effects in memory or in an open transaction,
@@ -185,11 +185,11 @@ class SavedProgress(Progress):
             return self._warn(problem)
         self._write("REPLACE INTO piece VALUES (?, ?, ?, ?, ?)", start, len(marks), _digest(marks), open_at, pickled)
 
-    def settle(self, seat: int) -> None:
-        self._write("UPDATE piece SET open_at = NULL WHERE open_at = ?", seat)
+    def settle(self, slot: int) -> None:
+        self._write("UPDATE piece SET open_at = NULL WHERE open_at = ?", slot)
 
-    def discard(self, seat: int) -> None:
-        self._database.execute("DELETE FROM piece WHERE open_at = ?", [seat])
+    def discard(self, slot: int) -> None:
+        self._database.execute("DELETE FROM piece WHERE open_at = ?", [slot])
 
     def close(self, finished: bool) -> None:
         if finished:  # the file goes first, so that no result outlives its scratch folder

@@ -9,12 +9,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...core.errors import InputError
+from ....core.errors import InputError
+from ...options import read_count, read_encoding
 from ..arrays import to_rows
-from ..column_types import UNTYPED, Types, convert, read_types
-from ..fields import find_field, require_distinct, require_field
-from ..options import read_count, read_encoding
-from .layout import Layout, read_separator
+from ..columns import find_column, require_column, require_distinct
+from ..types import UNTYPED, Types, convert, read_types
+from .layout import CsvLayout, read_separator
 from .reader import BLOCK_SIZE, CsvReader, is_blank
 
 
@@ -67,13 +67,13 @@ class CsvFile:
             yield self._batch(reader.layout, [pa.nulls(0, pa.string())] * len(reader.layout.names), first_row)
 
     def _has_declared_columns(self, names: Sequence[str]) -> bool:
-        return all(any(find_field(declared, [name]) for name in names) for declared in self._types)
+        return all(any(find_column(declared, [name]) for name in names) for declared in self._types)
 
-    def _batch(self, layout: Layout, columns: list[pa.Array], first_row: int) -> pa.RecordBatch:
+    def _batch(self, layout: CsvLayout, columns: list[pa.Array], first_row: int) -> pa.RecordBatch:
         """A column whose type is declared takes the spelling of the declaration."""
         try:
             named = _named(layout, columns)
-            declared = {require_field(name, named): name for name in self._types}
+            declared = {require_column(name, named): name for name in self._types}
             require_distinct([declared.get(name, name) for name in named])
             fields, typed = [], []
             for name, column in named.items():
@@ -86,7 +86,7 @@ class CsvFile:
         return pa.RecordBatch.from_arrays(typed, schema=pa.schema(fields))
 
 
-def _named(layout: Layout, columns: list[pa.Array]) -> dict[str, pa.Array]:
+def _named(layout: CsvLayout, columns: list[pa.Array]) -> dict[str, pa.Array]:
     """A table's index is often saved as a first column without a name, and a spreadsheet adds empty ones."""
     first, *others = layout.names
     names = [first or ("index" if all(others) else ""), *others]

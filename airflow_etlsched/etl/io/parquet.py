@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from ..core.errors import InputError
+from ...core.errors import InputError
 from .arrays import no_rows, workable
-from .fields import require_distinct, require_field
+from .columns import require_column, require_distinct
 
 BATCH_BYTES = 1 << 20
 MAX_ROWS = 16_384  # sizes in the file are those of encoded values, which may be far smaller
@@ -25,7 +25,7 @@ def parquet_batches(
         with pa.OSFile(path) as source, ParquetFile(source, buffer_size=1 << 16, pre_buffer=False) as file:
             schema, facts = file.schema_arrow, file.metadata
             require_distinct(schema.names)
-            names = [require_field(name, schema.names) for name in columns] if columns else schema.names
+            names = [require_column(name, schema.names) for name in columns] if columns else schema.names
             yield workable(no_rows(pa.schema(map(schema.field, names))))
             size = sum(facts.row_group(number).total_byte_size for number in range(facts.num_row_groups))
             rows = max(1, min(batch_bytes * facts.num_rows // max(size, 1), MAX_ROWS))

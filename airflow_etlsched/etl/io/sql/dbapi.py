@@ -14,8 +14,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .columns import check_names
-from .workspace import Workspace
+from ...diff.columns import check_names
+from ...diff.workspace import Workspace
 
 FETCH_ROWS = 2000  # few enough to stay in the processor's cache
 GROUP_BYTES = 2**25

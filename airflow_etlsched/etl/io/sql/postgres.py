@@ -7,10 +7,10 @@ from typing import Any
 
 import duckdb
 
-from .columns import check_names
-from .duck import file_literal
-from .places import LocalPlace
-from .workspace import Workspace
+from ...diff.columns import check_names
+from ...diff.duck import file_literal
+from ...diff.workspace import Workspace
+from ..storage import LocalPlace
 
 ROW_BYTES = 2**24
 

@@ -13,9 +13,9 @@ import pyarrow as pa
 
 from ...core.errors import InputError
 from ...core.parsing import shown
-from ..arrays import as_batches, to_array
-from ..column_types import convert
-from ..fields import find_field
+from .arrays import as_batches, to_array
+from .columns import find_column
+from .types import convert
 
 FIRST_ROWS = 64
 MAX_ROWS = 4096  # more Python objects than this at once are slower, as they leave the processor's cache
@@ -52,7 +52,7 @@ class Batcher:
 
     def _typed(self, arrays: dict[str, pa.Array], rows: int) -> pa.RecordBatch:
         for name, wanted in self._types.items():
-            found = find_field(name, arrays) or name
+            found = find_column(name, arrays) or name
             arrays[found] = convert(name, arrays.get(found, pa.nulls(rows)), wanted, self._made + 1)
         batch = pa.RecordBatch.from_arrays(list(arrays.values()), list(arrays))
         self._made += rows

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from .layout import Layout
+from .layout import CsvLayout
 
 ROW_SIZE = 2**24  # characters
 TOO_LONG = f"the row is over {ROW_SIZE >> 20} MiB"
@@ -28,7 +28,7 @@ class BadRow(Exception):
         self.line = line
 
 
-def split_rows(block: str, following: Iterator[str], layout: Layout) -> Iterator[Row]:
+def split_rows(block: str, following: Iterator[str], layout: CsvLayout) -> Iterator[Row]:
     """The rows that start in the block, all as wide as the header. The last may take some of the following lines."""
     width = len(layout.names)
     for line, fields in _split(block, following, layout):
@@ -40,7 +40,7 @@ def split_rows(block: str, following: Iterator[str], layout: Layout) -> Iterator
         yield fields[:width]
 
 
-def _split(block: str, following: Iterator[str], layout: Layout) -> Iterator[tuple[int, Row]]:
+def _split(block: str, following: Iterator[str], layout: CsvLayout) -> Iterator[tuple[int, Row]]:
     mark = re.escape(layout.separator)
     between = re.compile(mark + " *" * layout.spaced)
     field = re.compile(f'"({_INSIDE_QUOTES})" *?(?={mark}|\\Z)|(?!")([^{mark}]*)')

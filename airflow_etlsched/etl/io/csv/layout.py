@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from ...core.errors import InputError
+from ....core.errors import InputError
 
 SEPARATORS = ",;\t|"
 SAMPLE_ROWS = 100
@@ -23,7 +23,7 @@ Recognise = Callable[[Sequence[str]], bool]  # whether these are the names that 
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     separator: str
     names: list[str]  # empty where the header has no name
     header_line: int  # counted from 1; the last line, if the header takes several
@@ -48,7 +48,7 @@ def read_separator(separator: str) -> str:
 
 def read_layout(
     lines: list[str], separator: str | None, skip: int, recognise: Recognise | None, decimal_comma: bool
-) -> Layout:
+) -> CsvLayout:
     if skip < len(lines) and (told := re.fullmatch(r'"?sep=(.)"?\s*', lines[skip], re.IGNORECASE)):
         separator, skip = separator or read_separator(told[1]), skip + 1
     readings = {each: _records(lines, each, skip) for each in separator or SEPARATORS}
@@ -62,7 +62,7 @@ def read_layout(
     separator, (line, names, _) = found
     after_separators = _QUOTED.sub('""', lines[line - 1]).rstrip().split(separator)[1:]
     spaced = all(text[:1] in ' "' for text in after_separators) and any(text[:1] == " " for text in after_separators)
-    return Layout(separator, [name.strip() for name in names], line, spaced)
+    return CsvLayout(separator, [name.strip() for name in names], line, spaced)
 
 
 def _records(lines: list[str], separator: str, skip: int) -> list[_Record]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pyarrow as pa
 
 from ...core.errors import InputError
-from ..column_types import is_text
+from .types import is_text
 
 NO_COLUMNS = pa.schema([])
 

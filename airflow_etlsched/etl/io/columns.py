@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
-from ..core.errors import InputError
+from ...core.errors import InputError
 
 WHOLE_ROW = "row"  # a parameter of this name receives all of it
 NAMES_SHOWN = 20
@@ -26,7 +26,7 @@ def listed(names: Collection[object]) -> str:
     return (", ".join(shown) or "none") + (", ..." if len(names) > NAMES_SHOWN else "")
 
 
-def find_field(name: str, fields: Collection[str]) -> str | None:
+def find_column(name: str, fields: Collection[str]) -> str | None:
     """`order_id` finds `Order ID`, unless there is an `order_id` too."""
     if name in fields:
         return name
@@ -36,8 +36,8 @@ def find_field(name: str, fields: Collection[str]) -> str | None:
     return alike[0] if alike else None
 
 
-def require_field(name: str, fields: Collection[str]) -> str:
-    if (found := find_field(name, fields)) is None:
+def require_column(name: str, fields: Collection[str]) -> str:
+    if (found := find_column(name, fields)) is None:
         raise InputError(f"there is no column {name!r}; the columns are {listed(fields)}")
     return found
 
@@ -85,7 +85,7 @@ class Parameters:
                 continue
             if parameter.name == WHOLE_ROW and WHOLE_ROW not in fields:
                 found[WHOLE_ROW] = None
-            elif (field := find_field(parameter.name, fields)) is not None:
+            elif (field := find_column(parameter.name, fields)) is not None:
                 found[parameter.name] = field
             elif parameter.default is parameter.empty:
                 if parameter.kind is not parameter.POSITIONAL_ONLY:

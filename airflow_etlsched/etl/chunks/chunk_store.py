@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any, TypedDict
 
 from ...core.errors import InputError
-from .progress import PICKLE_PROTOCOL
+from .checkpoints import PICKLE_PROTOCOL
 
 FORMAT = 1
 BLOCK_ITEMS = 256

@@ -7,8 +7,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from ...core.errors import InputError
-from ..database import connected
+from ....core.errors import InputError
+from .connections import connected
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..core.errors import InputError
-from ..core.parsing import shown
+from ...core.errors import InputError
+from ...core.parsing import shown
 from .arrays import may_hold, scalar, to_array
 
 # Marks a column that is text only because a CSV file does not say what it is.

@@ -16,11 +16,11 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from ..fields import name_of
+from ..io.columns import name_of
 from ..task import current_context
+from .checkpoints import Checkpoints, Identity, SavedCheckpoints
 from .identity import identify
-from .job import Job
-from .progress import Identity, Progress, SavedProgress
+from .job import ChunkJob
 
 KEEP_DAYS = 30  # for what a job that was never retried has left
 _OURS = re.compile(r"etlsched-.*-[0-9a-f]{24}")
@@ -28,7 +28,7 @@ _OURS = re.compile(r"etlsched-.*-[0-9a-f]{24}")
 log = logging.getLogger(__name__)
 _calls: dict[str, count[int]] = defaultdict(count)  # in each try of each task
 
-Place = bool | str | os.PathLike[str]
+ProgressFolder = bool | str | os.PathLike[str]
 
 
 def configured_folder() -> str:
@@ -60,11 +60,11 @@ def prune(root: Path) -> None:
                 shutil.rmtree(folder)
 
 
-def open_progress(place: Place, job: Job, name: str | None, source: object) -> Progress:
+def open_progress(place: ProgressFolder, job: ChunkJob, name: str | None, source: object) -> Checkpoints:
     """`name`, if the user gives one, stands in for the job's functions."""
     context = current_context()
     if place is False or (place is True and not context):
-        return Progress()
+        return Checkpoints()
     fixed = {"options": json.dumps([job.batched, job.scratch]), **identify("input", source)}
 
     def identity() -> Identity:
@@ -79,7 +79,7 @@ def open_progress(place: Place, job: Job, name: str | None, source: object) -> P
         if place is not True:
             raise
         log.warning("etlsched: progress is not kept, so a retry will redo every row: %s", problem)
-        return Progress()
+        return Checkpoints()
 
 
 def _local_folder() -> Path:
@@ -88,7 +88,7 @@ def _local_folder() -> Path:
     return _default_folder() if "://" in folder else Path(folder).expanduser()
 
 
-def _outside_tasks(root: Path, label: str, identity: Callable[[], Identity]) -> Progress:
+def _outside_tasks(root: Path, label: str, identity: Callable[[], Identity]) -> Checkpoints:
     """Jobs may share `root`, so each identity has a folder to itself."""
     folder = root / folder_name(label, identity())
     if not folder.exists() and any(root.glob(f"{folder.name.rpartition('-')[0]}-*")):
@@ -98,14 +98,14 @@ def _outside_tasks(root: Path, label: str, identity: Callable[[], Identity]) -> 
             root,
             label,
         )
-    return SavedProgress(folder, identity)
+    return SavedCheckpoints(folder, identity)
 
 
-def _in_task(context: Any, root: Path, identity: Callable[[], Identity]) -> Progress:
+def _in_task(context: Any, root: Path, identity: Callable[[], Identity]) -> Checkpoints:
     task = context["ti"]
     call = next(_calls[str([task_key(task), task.try_number, task.id])])
     prune(root)
     # Clearing a task raises `max_tries`. Whoever clears it may have undone its work, so it starts over.
     since = {"task (it was cleared)": str(task.max_tries), "run": str(context["dag_run"].start_date)}
     folder = root / folder_name(f"{task.dag_id}.{task.task_id}", [task_key(task), call])
-    return SavedProgress(folder, lambda: identity() | since, resume=task.try_number > 1)
+    return SavedCheckpoints(folder, lambda: identity() | since, resume=task.try_number > 1)

@@ -11,7 +11,7 @@ from operator import attrgetter
 from time import perf_counter
 from typing import Any
 
-from .progress import Progress
+from .checkpoints import Checkpoints
 
 
 @dataclass(slots=True)
@@ -41,8 +41,8 @@ def own_copy(row: Any) -> Any:
     return row.copy() if type(row) in (dict, list) else row
 
 
-class Feed:
-    def __init__(self, rows: Iterable[Any], progress: Progress, first_index: int) -> None:
+class RowSource:
+    def __init__(self, rows: Iterable[Any], progress: Checkpoints, first_index: int) -> None:
         self.position = first_index  # of the next row in the input
         self.ended = False
         self.error: Exception | None = None  # what the input raised at `position`

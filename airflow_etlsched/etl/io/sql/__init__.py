@@ -1,0 +1,1 @@
+"""Tables and queries, through any DB-API driver."""
