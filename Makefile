@@ -50,7 +50,7 @@ bench-interfaces: setup
 bench-peers: setup
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-peers
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-peers/bin/python --editable '.[dev,peers]'
-	set -e; for part in $(or $(PARTS),heft diff for_every pipeline); do .venv-peers/bin/python -m benchmarks.$$part; done
+	set -e; for part in $(or $(PARTS),heft diff load for_every pipeline); do .venv-peers/bin/python -m benchmarks.$$part; done
 
 topology: setup
 	$(BIN)/python -m benchmarks.topology

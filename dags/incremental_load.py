@@ -9,14 +9,13 @@ from __future__ import annotations
 import csv
 import os
 import sqlite3
-from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pendulum
 from airflow.sdk import dag, task
 
-from airflow_etlsched import report_rows
-from airflow_etlsched.etl.diff import SnapshotDiffOperator, changes_since
+from airflow_etlsched.etl.diff import SnapshotDiffOperator, apply_changes
 
 HOME = Path(os.environ.get("AIRFLOW_HOME", "~/airflow")).expanduser() / "incremental_load"
 STATE = HOME / "state"
@@ -46,23 +45,8 @@ def incremental_load() -> None:
 
     @task(params={"cost": "1s", "cost_per_row": 0.0001})
     def load() -> None:
-        """The rows and the number of the last result commit together, so no change is lost or applied twice."""
-        import pyarrow.parquet as pq
-
-        with closing(sqlite3.connect(HOME / "warehouse.db")) as warehouse, warehouse:
-            warehouse.execute("BEGIN IMMEDIATE")
-            warehouse.execute("CREATE TABLE IF NOT EXISTS orders (id TEXT PRIMARY KEY, status TEXT, amount TEXT)")
-            warehouse.execute("CREATE TABLE IF NOT EXISTS applied (sequence INTEGER)")
-            (last,) = warehouse.execute("SELECT coalesce(max(sequence), 0) FROM applied").fetchone()
-            pending = changes_since(STATE, last)
-            for changes in pending:
-                for row in pq.read_table(changes.path).to_pylist():
-                    if row["_change"] == "delete":
-                        warehouse.execute("DELETE FROM orders WHERE id = :id", row)
-                    else:
-                        warehouse.execute("REPLACE INTO orders VALUES (:id, :status, :amount)", row)
-                warehouse.execute("INSERT INTO applied VALUES (?)", [changes.sequence])
-        report_rows(rows_in=sum(changes.total for changes in pending))
+        """With an Airflow connection, this task is `ApplyChangesOperator(state=..., conn_id=..., table=...)`."""
+        apply_changes(STATE, partial(sqlite3.connect, HOME / "warehouse.db"), "orders")
 
     capture >> load()
 

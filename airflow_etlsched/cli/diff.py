@@ -12,7 +12,7 @@ from contextlib import contextmanager, redirect_stdout
 
 from ..etl.diff import Database, diff
 from ..etl.diff.options import MEMORY_LIMIT, OnStep
-from ..etl.diff.sources import Source
+from ..etl.io.sources import Source
 from ..report.wording import printable
 from .output import print_json
 

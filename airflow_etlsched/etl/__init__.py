@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from .chunks.group import for_every_group as for_every_group
     from .chunks.in_task import for_every as for_every
     from .io.csv.file import CsvFile as CsvFile
-    from .io.sql.connections import Query as Query
+    from .io.sql.database import Database as Database
+    from .io.sql.database import Query as Query
     from .pipeline.expressions import col as col
     from .pipeline.flow import Flow as Flow
     from .pipeline.flow import Pipeline as Pipeline
@@ -35,7 +36,8 @@ _HOMES = {
     "for_every_group": ".chunks.group",
     "for_every": ".chunks.in_task",
     "CsvFile": ".io.csv.file",
-    "Query": ".io.sql.connections",
+    "Database": ".io.sql.database",
+    "Query": ".io.sql.database",
     "col": ".pipeline.expressions",
     "Flow": ".pipeline.flow",
     "Pipeline": ".pipeline.flow",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
 from typing import TypeVar
@@ -48,8 +48,8 @@ def read_encoding(name: str | None) -> str | None:
         raise InputError(f"unknown encoding {name!r}") from None
 
 
-def read_names(option: str, names: str | Sequence[str]) -> list[str]:
-    listing = [names] if isinstance(names, str) else list(names)
+def read_names(option: str, names: str | Sequence[str], what: str = "column names") -> list[str]:
+    listing = [names] if isinstance(names, str) else list(names) if isinstance(names, Iterable) else [names]
     if not all(isinstance(name, str) for name in listing):
-        raise InputError(f"{option} must be column names, not {shown(names)}")
+        raise InputError(f"{option} must be {what}, not {shown(names)}")
     return listing

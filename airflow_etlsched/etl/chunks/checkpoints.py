@@ -85,6 +85,7 @@ class SavedCheckpoints(Checkpoints):
     """
 
     folder: Path
+    outlives_job = False  # then whoever sets this calls `remove`
 
     def __init__(self, folder: Path, identify: Callable[[], Identity], resume: bool = True) -> None:
         self.folder = folder
@@ -192,13 +193,15 @@ class SavedCheckpoints(Checkpoints):
         self._database.execute("DELETE FROM piece WHERE open_at = ?", [slot])
 
     def close(self, finished: bool) -> None:
-        if finished:  # the file goes first, so that no result outlives its scratch folder
-            (self.folder / FILE_NAME).unlink(missing_ok=True)
-        else:
-            self._check_identity()
+        if finished and not self.outlives_job:
+            self._database.close()
+            return self.remove()
+        self._check_identity()
         self._database.close()
-        if finished:
-            shutil.rmtree(self.folder, ignore_errors=True)
+
+    def remove(self) -> None:
+        (self.folder / FILE_NAME).unlink(missing_ok=True)  # first, so that no result outlives its scratch folder
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def _write(self, statement: str, *values: object) -> None:
         try:

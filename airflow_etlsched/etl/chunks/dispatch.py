@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
 
-from ...core.parsing import shown
-from ..io.columns import name_of
+from ..parameters import described, name_of
 from ..task import is_airflow_signal
 from .checkpoints import Checkpoints
 from .errors import Abandoned, RowFailed, SdkInForkedWorker, WorkerDied
@@ -194,7 +193,7 @@ class Dispatcher:
             where = f"{name_of(self._job.work)} failed on rows {number:,} to {piece.start + len(piece.rows):,}"
             row = piece.rows
         else:
-            where = f"{name_of(self._job.work)} failed on row {number:,}, {shown(row)}"
+            where = f"{name_of(self._job.work)} failed on row {number:,} {described(row)}"
         failure = RowFailed(f"{where}: {type(cause).__name__}: {cause}", piece.start, row)
         failure.__cause__ = cause
         return failure

@@ -16,7 +16,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from ..io.columns import name_of
+from ..parameters import name_of
 from ..task import current_context
 from .checkpoints import Checkpoints, Identity, SavedCheckpoints
 from .identity import identify
@@ -60,8 +60,13 @@ def prune(root: Path) -> None:
                 shutil.rmtree(folder)
 
 
-def open_progress(place: ProgressFolder, job: ChunkJob, name: str | None, source: object) -> Checkpoints:
-    """`name`, if the user gives one, stands in for the job's functions."""
+def open_progress(
+    place: ProgressFolder, job: ChunkJob, name: str | None, source: object, until_task_ends: bool = False
+) -> Checkpoints:
+    """`name`, if the user gives one, stands in for the job's functions.
+
+    With `until_task_ends`, a finished job's progress outlasts it, for the retry of a task that fails later on.
+    """
     context = current_context()
     if place is False or (place is True and not context):
         return Checkpoints()
@@ -74,12 +79,17 @@ def open_progress(place: ProgressFolder, job: ChunkJob, name: str | None, source
         assert not isinstance(place, bool)
         return _outside_tasks(Path(place).absolute(), name or name_of(job.work), identity)
     try:
-        return _in_task(context, _local_folder() if place is True else Path(place).absolute(), identity)
+        saved = _in_task(context, _local_folder() if place is True else Path(place).absolute(), identity)
     except OSError as problem:
         if place is not True:
             raise
         log.warning("etlsched: progress is not kept, so a retry will redo every row: %s", problem)
         return Checkpoints()
+    if until_task_ends:
+        saved.outlives_job = True
+        task = context["ti"].task  # this try's own copy of the operator
+        task.on_success_callback = [*task.on_success_callback, lambda _: saved.remove()]
+    return saved
 
 
 def _local_folder() -> Path:
@@ -101,7 +111,7 @@ def _outside_tasks(root: Path, label: str, identity: Callable[[], Identity]) -> 
     return SavedCheckpoints(folder, identity)
 
 
-def _in_task(context: Any, root: Path, identity: Callable[[], Identity]) -> Checkpoints:
+def _in_task(context: Any, root: Path, identity: Callable[[], Identity]) -> SavedCheckpoints:
     task = context["ti"]
     call = next(_calls[str([task_key(task), task.try_number, task.id])])
     prune(root)

@@ -10,9 +10,9 @@ from typing import Any
 from airflow.sdk import TaskGroup, XComArg, get_current_context, task
 from airflow.sdk.configuration import conf
 
-from ..io.columns import name_of
-from ..io.sources import Rows
+from ..io.sources import Source
 from ..options import Duration, read_count
+from ..parameters import name_of
 from .job import ChunkJob, Reduce, Work, read_reduce
 from .stages import Chunk, Receipt, Stages
 
@@ -24,7 +24,7 @@ class ChunkGroup(TaskGroup):
 
 
 def for_every_group(
-    rows: Rows | XComArg | Callable[..., Rows],
+    rows: Source | XComArg | Callable[..., Source],
     work: Work,
     *,
     group_id: str | None = None,
@@ -98,7 +98,7 @@ def for_every_group(
     return group
 
 
-def _called_with_context(function: Callable[..., Rows]) -> Rows:
+def _called_with_context(function: Callable[..., Source]) -> Source:
     context, parameters = get_current_context(), inspect.signature(function).parameters
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     return function(**{name: value for name, value in context.items() if takes_any or name in parameters})

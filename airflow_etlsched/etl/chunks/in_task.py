@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ...core.errors import InputError
-from ..io.sources import Rows, read_rows
-from ..io.sql.connections import Query
+from ..io.sources import Source, path_of, read_rows
+from ..io.sql.database import Database
 from ..options import MAX_PARALLEL, Duration, read_count
 from ..task import report_counts
 from .execution import execute
@@ -17,7 +17,7 @@ from .job import ChunkJob, Reduce, Work, read_reduce
 
 
 def for_every(
-    rows: Rows,
+    rows: Source,
     work: Work,
     *,
     parallel: int = 1,
@@ -36,7 +36,7 @@ def for_every(
     """Call `work` for every row, with the row's fields as its parameters, and return the results in order.
 
     Args:
-        rows: An iterable, a `Query`, a `CsvFile`, or the path of a .csv, .tsv, .parquet, .jsonl or .txt file.
+        rows: An iterable, a `Database`, a `CsvFile`, a table, or the path of a CSV, Parquet, .jsonl or .txt file.
         work: Names the fields that it needs, or `row` for the whole row.
         parallel: How many workers. They are threads, or forked processes with `processes`.
         setup: Called once for each chunk; what it gives is `work`'s first argument. If it is a generator function
@@ -75,7 +75,7 @@ def for_every(
         what,
         read_rows(rows),
         reduce,
-        open_progress(progress, what, job, _source(rows)),
+        open_progress(progress, what, job, _source(rows), until_task_ends=True),
         parallel=parallel,
         processes=processes,
     )
@@ -83,9 +83,8 @@ def for_every(
     return outcome.value
 
 
-def _source(rows: Rows) -> object:
+def _source(rows: Source) -> object:
     """Where the rows come from, as far as that has a name."""
-    if isinstance(rows, Query):
-        return rows.sql, rows.parameters, rows.connection if isinstance(rows.connection, str) else None
-    path = rows if isinstance(rows, str | os.PathLike) else getattr(rows, "path", None)
-    return os.path.abspath(path) if isinstance(path, str | os.PathLike) else None
+    if isinstance(rows, Database):
+        return rows.identity
+    return (path := path_of(rows)) and os.path.abspath(path)

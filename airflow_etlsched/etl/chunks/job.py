@@ -10,8 +10,8 @@ from functools import lru_cache
 from typing import Any
 
 from ...core.errors import InputError
-from ..io.columns import Parameters, name_of
 from ..options import Duration, read_count, read_function, read_seconds
+from ..parameters import Parameters, name_of
 
 SCRATCH = "scratch"
 

@@ -15,7 +15,7 @@ from typing import Any, TypedDict
 
 from ...core.errors import InputError
 from ...estimates.series import Line
-from ..io.sources import Rows, read_rows
+from ..io.sources import Source, read_rows
 from ..task import current_context, report_counts
 from . import chunk_store
 from .chunk_store import Ticket
@@ -52,7 +52,7 @@ class Stages:
     parallel: int
     folder: str | None
 
-    def plan(self, source: Rows, most_tasks: int) -> list[Chunk]:
+    def plan(self, source: Source, most_tasks: int) -> list[Chunk]:
         location = self._new_location()
         with tempfile.TemporaryFile() as spool:
             total, _ = chunk_store.write_blocks(spool, map(own_copy, read_rows(source)))

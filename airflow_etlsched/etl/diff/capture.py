@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -9,15 +10,16 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from ...core.errors import InputError
+from ..io.columns import find_column, pair_columns
+from ..io.sources import Source
 from ..io.sql.database import Database
-from ..io.storage import Place
 from .changes import Changes
 from .comparison import Comparison
 from .engine import Relation
 from .options import Options
-from .output import write_result
-from .sources import Source, extract
-from .state import SNAPSHOT, CaptureRun, Commit, StateStore
+from .output import write_as_csv
+from .sources import Extract, extract, readers_of
+from .state import CHANGES, SNAPSHOT, CaptureRun, Commit, StateStore
 from .watermark import Watermark, fitted
 from .workspace import Workspace, working_in
 
@@ -33,6 +35,8 @@ class Capture:
     options: Options
     watermark: Watermark | None = None
     keep_changes: timedelta = KEEP_CHANGES
+    first_number: int = 1
+    """For a new state's first result."""
 
     def __post_init__(self) -> None:
         if self.watermark and not isinstance(self.source, Database):
@@ -48,7 +52,7 @@ class Capture:
                     break
                 if previous and run.moment < previous.run.moment:
                     return None  # its source may be an old file, which must not become the snapshot
-                if self._commit(run, previous, head + 1):
+                if self._commit(run, previous, head + 1 if head else self.first_number):
                     continue
             except Exception:
                 if self.state.head() == head:  # or else the run that won has pruned what this one was using
@@ -80,34 +84,66 @@ class Capture:
 
     def _commit(self, run: CaptureRun, previous: Commit | None, number: int) -> bool:
         started = datetime.now(UTC)
-        with working_in(self.state.workplace(number), self.options) as work:
+        self.state.root.make_folder()
+        readers = readers_of(self.source, self.state.root, self.options.engine)
+        with working_in(self.state.workplace(number), self.options, readers) as work:
             draft = work.folder / "draft"
             draft.make_folder()
             old = work.engine.read(self.state.folder(number - 1) / SNAPSHOT, "the last snapshot") if previous else None
-            name = f"changes.{self.options.format}"
-            changes = self._by_watermark(work, old, previous, draft, name) if old and previous else None
-            if changes is None:
-                new = extract(work, self.source, keep_at=draft / SNAPSHOT)
-                if self.watermark:
-                    self.watermark.check(work.engine, new.table, new.untyped)
-                changes = write_result(work, Comparison(work, old, new.table, new.untyped), draft / name)
-            changes = replace(changes, path=name, sequence=number)
-            commit = Commit(run=run, key=list(self.options.key), extracted_at=started, changes=changes)
-            return self.state.commit(draft, commit, number)
+            stale = self._stale_columns(previous) if previous else []
+            recent = self._recent_rows(work, old, previous, stale) if old and previous else None
+            new = recent or extract(work, self.source, keep_at=draft / SNAPSHOT)
+            if self.watermark and not recent:
+                self.watermark.check(work.engine, new)
+            comparison = Comparison(work, old, new.table, new.untyped)
+            back = self._compared_again(stale, new.table)
+            changes = comparison.write_changes(draft / CHANGES, whole=not recent, resend=bool(back))
+            if recent:
+                comparison.write_merged(draft / SNAPSHOT)
+            if self.options.format == "csv":
+                write_as_csv(work, draft / CHANGES, draft / "changes.csv")
+            retyped = (
+                _retyped(previous.postgres_types if previous else {}, new.postgres_types) | changes.retyped_columns
+            )
+            commit = Commit(
+                run=run,
+                key=list(self.options.key),
+                extracted_at=started,
+                changes=replace(
+                    changes, path=f"changes.{self.options.format}", sequence=number, retyped_columns=retyped
+                ),
+                is_first=previous is None,
+                stale_columns=sorted({*stale, *self.options.ignore, *changes.dropped_columns}.difference(back)),
+                postgres_types=new.postgres_types,
+                fingerprint=new.fingerprint,
+            )
+            return self.state.commit(draft, commit, number, readers)
 
-    def _by_watermark(
-        self, work: Workspace, old: Relation, previous: Commit, draft: Place, name: str
-    ) -> Changes | None:
-        """None if everything must be read: a new key or column concerns the older rows too."""
-        if not self.watermark or previous.key != list(self.options.key):
+    def _stale_columns(self, previous: Commit) -> list[str]:
+        if previous.stale_columns is not None:
+            return previous.stale_columns
+        return [name for each in self.state.history(self.state.head()) for name in each.changes.dropped_columns]
+
+    def _compared_again(self, stale: list[str], new: Relation) -> list[str]:
+        """The snapshot cannot tell in which rows a target has outdated values of these, so all rows must be sent."""
+        columns = new.by_name
+        ignored = {find_column(name, columns) for name in self.options.ignore}
+        return [name for name in stale if find_column(name, columns) not in (None, *ignored)]
+
+    def _recent_rows(self, work: Workspace, old: Relation, previous: Commit, stale: list[str]) -> Extract | None:
+        """None if everything must be read: a change of key, query or columns concerns the older rows too."""
+        if not self.watermark or previous.key != list(self.options.key) or self._compared_again(stale, old):
             return None
         if not (since := self.watermark.since(work.engine, old, previous.extracted_at)):
             return None
         recent = extract(work, self.source, since=since)
-        self.watermark.check(work.engine, recent.table, recent.untyped)
-        if not (table := fitted(work.engine, recent.table, old)):
+        self.watermark.check(work.engine, recent)
+        if recent.fingerprint != previous.fingerprint or not (table := fitted(work.engine, recent.table, old)):
             return None
-        comparison = Comparison(work, old, table, recent.untyped)
-        changes = write_result(work, comparison, draft / name, whole=False)
-        comparison.write_merged(draft / SNAPSHOT)
-        return changes
+        return dataclasses.replace(recent, table=table)
+
+
+def _retyped(old: dict[str, str], new: dict[str, str]) -> dict[str, list[str]]:
+    """By PostgreSQL's types, of which many are alike in Parquet."""
+    pairs = pair_columns(new, old).items()
+    return {name: [old[earlier], new[name]] for name, earlier in pairs if old[earlier] != new[name]}

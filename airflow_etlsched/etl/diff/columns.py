@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ...core.errors import InputError
-from ..io.columns import listed
+from ..io.columns import find_column, listed, pair_columns
 from .engine import Relation, RelationColumn
 from .options import Options
 from .types import Type
@@ -34,43 +34,42 @@ class ColumnMatch:
     retyped: dict[str, list[str]]
 
 
-def folded(name: str) -> str:
-    return name.strip().casefold()
-
-
 def check_names(names: Iterable[str], label: str) -> None:
+    """The engines cannot tell apart names that differ only in case."""
     seen: dict[str, str] = {}
     for name in names:
-        if folded(name) in seen:
-            raise InputError(f"{label} has two columns of one name, {seen[folded(name)]!r} and {name!r}: rename one")
-        seen[folded(name)] = name
+        if (folded := name.strip().casefold()) in seen:
+            raise InputError(f"{label} has two columns of one name, {seen[folded]!r} and {name!r}: rename one")
+        seen[folded] = name
 
 
 def find(table: Relation, name: str) -> RelationColumn:
-    for column in table.columns:
-        if folded(column.name) == folded(name):
-            return column
-    raise InputError(f"{table.label} has no column {name!r}; it has {listed([each.name for each in table.columns])}")
+    if (found := find_column(name, columns := table.by_name)) is None:
+        raise InputError(f"{table.label} has no column {name!r}; it has {listed(columns)}")
+    return columns[found]
 
 
 def match_columns(old: Relation, new: Relation, options: Options) -> ColumnMatch:
-    keys, ignored = dict.fromkeys(map(folded, options.key)), set(map(folded, options.ignore))
-    olds, news = ({folded(column.name): column for column in table.columns} for table in (old, new))
-    for name in options.key:
-        find(new, name), find(old, name)
-        if folded(name) in ignored:
+    olds, news = old.by_name, new.by_name
+    keys = dict.fromkeys(find(new, name).name for name in options.key)
+    ignored = {
+        find(new, name).name for name in options.ignore if find_column(name, news) or not find_column(name, olds)
+    }
+    for name in keys:
+        find(old, name)
+        if name in ignored:
             raise InputError(f"column {name!r} is part of the key, so it cannot be ignored")
-    for name in options.ignore:
-        if folded(name) not in olds:
-            find(new, name)
-    if CHANGE in news and CHANGE not in ignored:
-        raise InputError(f"{new.label} already has a column {CHANGE!r}: rename it, or ignore it to leave it out")
-    olds.pop(CHANGE, None)
-    news.pop(CHANGE, None)
+    for columns in (olds, news):
+        for name in [name for name in columns if name.strip().casefold() == CHANGE]:
+            if columns is news and name not in ignored:
+                raise InputError(
+                    f"{new.label} already has a column {CHANGE!r}: rename it, or ignore it to leave it out"
+                )
+            del columns[name]
 
-    pairs = {}
+    pairs, earlier = {}, pair_columns(news, olds)
     for name, column in news.items():
-        before = olds.get(name)
+        before = olds.pop(earlier[name]) if name in earlier else None
         # A side without rows often has no real types either.
         if before and not new.rows:
             column = _as_null(column, before.type)
@@ -82,7 +81,7 @@ def match_columns(old: Relation, new: Relation, options: Options) -> ColumnMatch
         pairs=list(pairs.values()),
         keys=[pairs[name] for name in keys],
         added=[pair.new.name for pair in pairs.values() if not pair.old],
-        dropped=[column.name for name, column in olds.items() if name not in news],
+        dropped=list(olds),
         retyped={
             pair.new.name: [pair.old.type.name, pair.new.type.name]
             for pair in pairs.values()

@@ -32,18 +32,22 @@ class Comparison:
         self._key_list = ", ".join(column.sql for column in self._key)
         self._on = " AND ".join(f"o.{column.sql} = n.{column.sql}" for column in self._key)
 
-    def write_changes(self, target: Place, whole: bool = True) -> Changes:
-        """As Parquet, sorted by key. Unless the new side is `whole`, a row that it lacks is not deleted."""
+    def write_changes(self, target: Place, whole: bool = True, resend: bool = False) -> Changes:
+        """As Parquet, sorted by key. Unless the new side is `whole`, a row that it lacks is not deleted.
+
+        With `resend`, every row that both sides have is an update.
+        """
         old, new, layout = self._old, self._new, self.layout
         if whole:
-            self._check_size()
+            self._check_loss(old.rows - new.rows)
         self._work.options.announce("Checking the keys")
         self._check_key(self._new_rows, new.label)
         if old.rows:
-            changed = self._engine.store(self._joins(whole))
+            changed = self._engine.store(self._joins(whole, resend))
             counts = dict(self._engine.fetch(f"SELECT change, count(*) FROM {changed} GROUP BY change"))
             if whole:
                 self._check_old_key(changed, counts.get("insert", 0), counts.get("delete", 0))
+                self._check_loss(counts.get("delete", 0))
         else:
             values = "".join(f", {pair.new.sql} AS v{n}" for n, pair in enumerate(layout.pairs))
             changed = f"(SELECT 'insert' AS change {values} FROM {new.sql})"
@@ -86,11 +90,11 @@ class Comparison:
     def _result_column(self, pair: Pair) -> str:
         return f"v{self.layout.pairs.index(pair)}"
 
-    def _joins(self, whole: bool) -> Iterator[str]:
+    def _joins(self, whole: bool, resend: bool) -> Iterator[str]:
         change = "CASE WHEN n.k0 IS NULL THEN 'delete' WHEN o.k0 IS NULL THEN 'insert' ELSE 'update' END AS change"
         values = ", ".join(f"{self._value(pair)} AS v{n}" for n, pair in enumerate(self.layout.pairs))
         differences = [self._differs(pair) for pair in self.layout.pairs if pair.compared]
-        wanted = _any(["n.k0 IS NULL", "o.k0 IS NULL", *differences])
+        wanted = "TRUE" if resend else _any(["n.k0 IS NULL", "o.k0 IS NULL", *differences])
         slices = self._engine.slices(self._old, self._old_rows, self._new_rows, self._key[0]) if whole else ["TRUE"]
         for number, condition in enumerate(slices, 1):
             self._work.options.announce("Comparing" + (f" part {number} of {len(slices)}" if slices[1:] else ""))
@@ -122,14 +126,18 @@ class Comparison:
             return f"CASE WHEN {unchanged} THEN FALSE ELSE NOT {same_instant(self._engine, old, new)} END"
         return f"NOT {unchanged}"
 
-    def _check_size(self) -> None:
+    def _check_loss(self, lost: int) -> None:
+        """Inserts do not make up for lost rows: an export that changes how keys are spelled keeps its size."""
         old, new, share = self._old.rows, self._new.rows, self._work.options.max_shrink
-        allowed = min(max(USUAL_SHRINK * old, USUAL_LOST_ROWS), old - 1) if share is None else share * old
-        if old and old - new > allowed + 1e-6:
-            needed = -(100 * (new - old) // old)
+        usual = max(USUAL_SHRINK * old, USUAL_LOST_ROWS) if new else 0
+        if lost > (usual if share is None else share * old) + 1e-6:
+            needed = -(-100 * lost // old)
+            problem = f"looks {'cut short' if new else 'empty'}: it has {new:,} rows where there were {old:,}."
+            if lost > old - new:
+                problem = f"lacks {lost:,} of the {old:,} keys that there were: are they spelled another way?"
             raise InputError(
-                f"{self._new.label} looks {'cut short' if new else 'empty'}: it has {new:,} rows where there were "
-                f"{old:,}. If they were really deleted, allow it with --max-shrink {needed}% or max_shrink='{needed}%'"
+                f"{self._new.label} {problem} "
+                f"If they were really deleted, allow it with --max-shrink {needed}% or max_shrink='{needed}%'"
             )
 
     def _check_key(self, rows: str, label: str) -> None:

@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
+import base64
 import glob
 import math
-import os
 import re
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from itertools import count, pairwise
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import duckdb
 
 from ...core.errors import InputError
-from ..io.storage import Place
-from .columns import check_names, folded
+from ..io.duck import DuckSession, duck_session
+from ..io.storage import Partition, Place, data_files
+from .columns import check_names
 from .engine import Engine, Relation, RelationColumn, unreadable
 from .types import Type, nested, scalar
 
@@ -40,19 +39,19 @@ _WIDENS = re.compile(r"(?P<integer>^(TINYINT|SMALLINT|INTEGER|BIGINT))|(?P<float
 _UNITS = {"bytes": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "PiB": 2**50}
 
 
-def literal(text: object) -> str:
+def _literal(text: object) -> str:
     """Not a bound parameter, because binding one imports pandas."""
     return "'" + str(text).replace("'", "''") + "'"
 
 
-def file_literal(path: Path) -> str:
+def _file_literal(path: Path) -> str:
     """DuckDB reads a path as a pattern. No pattern matches a backslash, and then it takes the path as it is."""
     text = str(path)
-    return literal(text if "\\" in text else glob.escape(text))
+    return _literal(text if "\\" in text else glob.escape(text))
 
 
 def _listed(files: Sequence[Path]) -> str:
-    return f"[{', '.join(map(file_literal, files))}]"
+    return f"[{', '.join(map(_file_literal, files))}]"
 
 
 def cause(error: Exception) -> str:
@@ -61,19 +60,9 @@ def cause(error: Exception) -> str:
 
 @contextmanager
 def running(scratch: Path, memory_limit: str) -> Iterator[Duck]:
-    settings: dict[str, Any] = {
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
-        "temp_directory": str(scratch / "spill"),
-        "memory_limit": memory_limit,
-    }
     try:
-        connection = duckdb.connect(config=settings)
-    except duckdb.Error:
-        raise InputError(f"the memory limit must be a size such as 4GB, not {memory_limit!r}") from None
-    try:
-        with connection, ThreadPoolExecutor(1) as thread:
-            yield Duck(connection, thread)
+        with duck_session(str(scratch / "spill"), memory_limit) as session:
+            yield Duck(session)
     except duckdb.OutOfMemoryException as error:
         raise InputError(f"{cause(error)}: raise the memory limit from {memory_limit}") from None
     except (duckdb.IOException, duckdb.InvalidInputException, duckdb.ConversionException) as error:
@@ -87,14 +76,13 @@ class Duck(Engine):
     matches = "regexp_full_match({text}, '{pattern}')"
     each = "list_transform({items}, lambda {item}: {result})"
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, thread: ThreadPoolExecutor) -> None:
-        self._connection, self._thread = connection, thread
+    def __init__(self, session: DuckSession) -> None:
+        self._session = session
         self._names = (f"t{number}" for number in count())
         ((size, threads),) = self.fetch("SELECT current_setting('memory_limit'), current_setting('threads')")
         amount, unit = size.split()
         self._memory = float(amount) * _UNITS[unit]
         self.fetch(f"SET threads = {max(1, min(threads, int(self._memory / BYTES_PER_THREAD)))}")
-        self.fetch("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'; SET enable_progress_bar = false")
         self.fetch("SET enable_external_file_cache = false")
 
     @staticmethod
@@ -102,24 +90,28 @@ class Duck(Engine):
         return '"' + name.replace('"', '""') + '"'
 
     def fetch(self, query: str) -> list[tuple[Any, ...]]:
-        # In another thread, or DuckDB turns what a signal raises, such as Airflow's timeout, into a RuntimeError.
-        work = self._thread.submit(lambda: self._connection.execute(query).fetchall())
-        try:
-            return work.result()
-        finally:
-            while not work.done():
-                self._connection.interrupt()
-                wait([work], timeout=0.05)
+        return self._session.fetch(query)
+
+    def has_durations(self, place: Place) -> bool:
+        """Parquet stores them as bare numbers. Their unit is only in the schema that Arrow adds to a file."""
+        files = [file for files in data_files(Path(str(place)), str(place)).values() for file in files]
+        schemas = self.fetch(
+            f"SELECT DISTINCT value FROM parquet_kv_metadata({_listed(files)}) WHERE key = 'ARROW:schema'"
+        )
+        if not schemas:
+            return False
+        import pyarrow as pa
+
+        types = (kind for (each,) in schemas for kind in pa.ipc.read_schema(pa.py_buffer(base64.b64decode(each))).types)
+        return any("duration[" in str(kind) for kind in types)
 
     def read(self, place: Place, label: str) -> Relation:
-        parts = _partitions(Path(str(place)))
-        if not parts:
-            raise InputError(f"{label} is a folder with no Parquet files")
+        parts = data_files(Path(str(place)), label)
         try:
             self._check_schema([file for files in parts.values() for file in files], label)
-            scans = [self._scan(files, dict(partition)) for partition, files in parts.items()]
+            scans = [self._scan(files, partition) for partition, files in parts.items()]
             scan = " UNION ALL BY NAME ".join(scans)
-            relation = self._connection.sql(scan)
+            relation = self._session.connection.sql(scan)
             types = map(_type, relation.types)
             columns = [
                 RelationColumn(*each, f"c{n}") for n, each in enumerate(zip(relation.columns, types, strict=True))
@@ -131,10 +123,10 @@ class Duck(Engine):
         except duckdb.Error as error:
             raise unreadable(label, cause(error)) from None
 
-    def _scan(self, files: Sequence[Path], partition: dict[str, str]) -> str:
+    def _scan(self, files: Sequence[Path], partition: Partition) -> str:
         extra = "".join(
-            f", nullif({literal(value)}, '__HIVE_DEFAULT_PARTITION__') AS {self.quote(name)}"
-            for name, value in partition.items()
+            f", {'NULL::STRING' if value is None else _literal(value)} AS {self.quote(name)}"
+            for name, value in partition
         )
         # DuckDB's own partition reading also takes columns from the folders above the one that was named.
         return f"SELECT *{extra} FROM read_parquet({_listed(files)}, hive_partitioning = false, union_by_name = true)"
@@ -152,8 +144,8 @@ class Duck(Engine):
                 if (precision or 0) > 38:
                     raise InputError(f"column {name!r} of {label} has {precision} digits, and the limit is 38")
                 if type and not below:
-                    types[path + folded(name)].add(type)
-                list(walk(below, f"{path}{folded(name)}."))
+                    types[path + name.casefold()].add(type)
+                list(walk(below, f"{path}{name.casefold()}."))
                 yield name
 
         for _, columns, *_ in entries:
@@ -174,7 +166,7 @@ class Duck(Engine):
     def write_table(self, query: str, names: Sequence[str], target: Place) -> None:
         named = f"SELECT * FROM ({query}) t({', '.join(map(self.quote, names))})"
         rows_per_group = min(122_880, max(2048, 4_000_000 // len(names)))  # a whole group is held in memory
-        self.fetch(f"COPY ({named}) TO {literal(target)} (FORMAT parquet, ROW_GROUP_SIZE {rows_per_group})")
+        self.fetch(f"COPY ({named}) TO {_literal(target)} (FORMAT parquet, ROW_GROUP_SIZE {rows_per_group})")
 
     def copy(self, table: Relation, source: Place, target: Place) -> None:
         if source.is_folder():
@@ -225,25 +217,6 @@ class Duck(Engine):
             sizes.append("8" if fixed else f"16 + avg(if({length} > 12, {length}, 0))")
         ((_, *averages),) = self.fetch(f"SELECT count(*), {', '.join(sizes)} FROM (FROM {table.sql} LIMIT 2048)")
         return 32 + float(sum(averages))
-
-
-def _partitions(root: Path) -> dict[tuple[tuple[str, str], ...], list[Path]]:
-    """The data files, by the name=value folders that they are in. Hidden names are skipped, as Spark skips them."""
-    if not root.is_dir():
-        return {(): [root]}
-    found = defaultdict(list)
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    for folder, folders, files in os.walk(root, onerror=fail, followlinks=True):
-        folders[:] = sorted(name for name in folders if "=" in name or not name.startswith(("_", ".")))
-        steps = (step.partition("=") for step in Path(folder).relative_to(root).parts if "=" in step)
-        partition = tuple((unquote(name), unquote(value)) for name, _, value in steps)
-        for name in sorted(files):
-            if not name.startswith(("_", ".")):
-                found[partition].append(Path(folder, name))
-    return found
 
 
 def _type(type: Any) -> Type:

@@ -28,6 +28,10 @@ class Relation:
     label: str
     """What messages call it."""
 
+    @property
+    def by_name(self) -> dict[str, RelationColumn]:
+        return {column.name: column for column in self.columns}
+
 
 def unreadable(label: str, cause: str) -> InputError:
     return InputError(f"{label} is cut short, or is not Parquet that this engine can read: {cause}")

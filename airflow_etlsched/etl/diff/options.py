@@ -41,7 +41,7 @@ class Options:
             raise InputError("only a CSV result can be written for a spreadsheet")
         if isinstance(self.engine, str) and self.engine not in ("duckdb", "spark"):
             raise InputError(f"the engine must be duckdb or spark, not {self.engine!r}")
-        read_encoding(self.encoding)
+        object.__setattr__(self, "encoding", read_encoding(self.encoding))
 
     def announce(self, step: str) -> None:
         if self.progress:

@@ -27,6 +27,7 @@ from .workspace import locate, plain_file_errors
 FORMAT = 1
 RECORD = "commit.json"
 SNAPSHOT = "snapshot.parquet"
+CHANGES = "changes.parquet"
 
 _COPYING_RENAME = re.compile(r"(s3[an]?|gs|wasbs?|oss|cosn?|swift)://")
 
@@ -46,6 +47,14 @@ class Commit(msgspec.Struct, frozen=True, kw_only=True):
     extracted_at: datetime
     changes: Changes
     """With a bare file name as its path, so that the state can be moved."""
+    # Release 0.2 wrote none of the fields below, and passes over them.
+    is_first: bool = False
+    """It has every row as an insert. Its number is over 1 if the task had another state before."""
+    stale_columns: list[str] | None = None
+    """Those that are ignored, or were dropped. A target may hold outdated values in them."""
+    postgres_types: dict[str, str] = {}
+    fingerprint: str = ""
+    """Of a database source: its query, and the declared types of its columns."""
 
 
 class _Versioned(msgspec.Struct):
@@ -56,20 +65,20 @@ class StateStore:
     def __init__(self, path: str | os.PathLike[str], engine: EngineChoice) -> None:
         if store := _COPYING_RENAME.match(os.fspath(path)):
             raise InputError(f"the state needs a file system that renames a folder in one step; {store[0]} does not")
-        self._root = locate(path, engine)
-        self._work = self._root / "_work"
+        self.root = locate(path, engine)
+        self._work = self.root / "_work"
 
     def __str__(self) -> str:
-        return str(self._root)
+        return str(self.root)
 
     def numbers(self) -> list[int]:
-        return sorted(int(name) for name in self._root.names() if re.fullmatch("[0-9]{10}", name))
+        return sorted(int(name) for name in self.root.names() if re.fullmatch("[0-9]{10}", name))
 
     def head(self) -> int:
         return max(self.numbers(), default=0)
 
     def folder(self, number: int) -> Place:
-        return self._root / f"{number:010}"
+        return self.root / f"{number:010}"
 
     def read(self, number: int) -> Commit:
         record = self.folder(number) / RECORD
@@ -90,14 +99,15 @@ class StateStore:
     def workplace(self, number: int) -> Place:
         return self._work / f"{number:010}-{uuid4().hex}"
 
-    def commit(self, draft: Place, commit: Commit, number: int) -> bool:
+    def commit(self, draft: Place, commit: Commit, number: int, readers: int) -> bool:
         """False if another run took the number.
 
         A free name is not enough, as it may have been taken and pruned. But the draft exists before the head is
         checked, and pruning removes outrun drafts before it frees their names.
         """
         (draft / RECORD).write(msgspec.json.format(msgspec.json.encode(commit)))
-        return self.head() == number - 1 and draft.claim(self.folder(number))
+        draft.restrict(readers)
+        return self.head() == (0 if commit.is_first else number - 1) and draft.claim(self.folder(number))
 
     def prune(self, before: datetime) -> None:
         """Remove outrun drafts, every snapshot but the latest, and changes extracted before that time."""
@@ -136,6 +146,13 @@ def changes_since(state: str | os.PathLike[str], sequence: int, *, engine: Engin
             raise InputError(f"{kept} holds no state")
         if sequence > (head := numbers[-1]):
             raise InputError(f"{kept} has no result {sequence}, only {head}: was it removed, or is it another state?")
+        if sequence < numbers[0] and kept.read(numbers[0]).is_first:
+            if sequence:
+                raise InputError(
+                    f"{kept} started over after result {sequence}, and has every row as an insert: "
+                    "empty the target, and go on from 0"
+                )
+            sequence = numbers[0] - 1
         if sequence + 1 < numbers[0]:
             raise InputError(
                 f"result {sequence + 1} was pruned from {kept}: reload the target from "

@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from ...core.errors import InputError
-from .columns import find, folded
+from ..io.columns import find_column, pair_columns
+from .columns import find
 from .engine import Engine, Relation
+from .sources import Extract
 from .values import converted, same
 
 _EARLIEST = datetime(1900, 1, 1, tzinfo=UTC)  # anything older is a placeholder, such as -infinity
@@ -18,27 +20,29 @@ class Watermark:
     column: str
     lookback: timedelta
 
-    def check(self, engine: Engine, extract: Relation, untyped: bool) -> None:
-        column = find(extract, self.column)
-        if column.type.kind == "time":
+    def check(self, engine: Engine, extract: Extract) -> None:
+        column = find(table := extract.table, self.column)
+        if column.type.kind == "time" or extract.postgres_types.get(column.name, "").startswith(("date", "timestamp")):
             return
-        if column.type.kind == "text" and untyped:
+        if column.type.kind == "text" and extract.untyped:
             counts = f"count({column.sql}), count(try_cast({column.sql} AS {engine.instant}))"
-            ((values, times),) = engine.fetch(f"SELECT {counts} FROM {extract.sql}")
+            ((values, times),) = engine.fetch(f"SELECT {counts} FROM {table.sql}")
             if times or not values:
                 return
-        raise InputError(f"watermark column {column.name!r} of {extract.label} does not hold dates or timestamps")
+        raise InputError(f"watermark column {column.name!r} of {table.label} does not hold dates or timestamps")
 
     def since(self, engine: Engine, snapshot: Relation, extracted_at: datetime) -> tuple[str, datetime] | None:
         """Where to go on from. A row dated after the extraction is passed over, or it would hide all later changes."""
-        for column in snapshot.columns:
-            if folded(column.name) == folded(self.column) and column.type.kind in ("time", "text"):
-                moment = f"try_cast({column.sql} AS {engine.instant})"
-                past = f"{moment} BETWEEN {_literal(engine, _EARLIEST)} AND {_literal(engine, extracted_at)}"
-                ((latest,),) = engine.fetch(f"SELECT CAST(max({moment}) AS STRING) FROM {snapshot.sql} WHERE {past}")
-                if latest:
-                    mark = datetime.fromisoformat(latest[:19]).replace(tzinfo=UTC)
-                    return column.name, mark - self.lookback
+        if not find_column(self.column, snapshot.by_name) or (column := find(snapshot, self.column)).type.kind not in (
+            "time",
+            "text",
+        ):
+            return None
+        moment = f"try_cast({column.sql} AS {engine.instant})"
+        past = f"{moment} BETWEEN {_literal(engine, _EARLIEST)} AND {_literal(engine, extracted_at)}"
+        ((latest,),) = engine.fetch(f"SELECT CAST(max({moment}) AS STRING) FROM {snapshot.sql} WHERE {past}")
+        if latest:
+            return column.name, datetime.fromisoformat(latest[:19]).replace(tzinfo=UTC) - self.lookback
         return None
 
 
@@ -51,12 +55,13 @@ def fitted(engine: Engine, recent: Relation, snapshot: Relation) -> Relation | N
 
     SQLite's types come from the values, so a few rows can seem to have other types than all of them.
     """
-    types = {folded(column.name): column.type for column in snapshot.columns}
-    if types.keys() != {folded(column.name) for column in recent.columns}:
+    olds = snapshot.by_name
+    earlier = pair_columns(recent.by_name, olds)
+    if not len(earlier) == len(olds) == len(recent.columns):
         return None
     columns, values = [], []
     for column in recent.columns:
-        wanted = types[folded(column.name)]
+        wanted = olds[earlier[column.name]].type
         value = converted(engine, column.sql, column.type, wanted)
         if wanted != column.type:
             numbers = column.type.kind == "exact" and wanted.kind in ("exact", "float")

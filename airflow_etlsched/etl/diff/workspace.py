@@ -30,7 +30,7 @@ class Workspace:
     folder: Place
     """The engine can reach it, and a rename moves a file from here to its destination."""
     duck: Duck
-    """Whatever the engine, this turns CSV and query results into Parquet and back, so that there is one reader."""
+    """Whatever the engine, this looks into the files that are on this machine."""
     scratch: Path
     """On this machine."""
 
@@ -56,11 +56,12 @@ def locate(path: str | os.PathLike[str], engine: EngineChoice) -> Place:
 
 
 @contextmanager
-def working_in(folder: Place, options: Options) -> Iterator[Workspace]:
-    """The folder is made, and is removed however the work ends."""
+def working_in(folder: Place, options: Options, readers: int) -> Iterator[Workspace]:
+    """The folder is made, and is removed however the work ends. `readers` is a mask for its permissions."""
     with ExitStack() as stack:
         stack.callback(_discard, folder)
         folder.make_folder()
+        folder.restrict(readers)
         # Not the system's temporary folder if that can be helped: it is often small, or in memory.
         parent = folder.path if isinstance(folder, LocalPlace) else None
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True)))

@@ -1,27 +1,24 @@
-"""Python values as Arrow arrays, and back, without any silent change of value.
-
-Text, numbers and booleans are packed here because `pyarrow.array` first imports pandas wherever that is installed,
-which costs more CPU time than half a million rows do.
-"""
+"""Python values as Arrow arrays, and back, without any silent change of value."""
 
 from __future__ import annotations
 
-from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from itertools import accumulate, chain, repeat
+from itertools import chain, repeat
 from numbers import Integral, Real
 from typing import Any
 from uuid import UUID
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...core.errors import InputError
-from ...core.parsing import shown
 from .columns import require_distinct
 
 ROWS_AT_ONCE = 4096
+# Arrow has no infinite dates or timestamps. As in DuckDB, the largest value of each width stands for infinity.
+INFINITY = {32: 2**31 - 1, 64: 2**63 - 1}
 
 _FAMILIES = (bool, Integral, Real, Decimal, str, bytes, datetime, date, UUID, Mapping, Sequence)
 ARROW_KNOWS = (*_FAMILIES, time, timedelta)
@@ -33,21 +30,30 @@ _MAY_MIX = ({Integral, Real}, {Integral, Decimal})
 
 
 def to_array(values: Sequence[Any]) -> pa.Array:
-    kinds = set(map(type, values))
-    has_nulls = type(None) in kinds
-    kinds.discard(type(None))
-    if not kinds:
-        return pa.nulls(len(values))
-    if kinds in ({str}, {int}, {float}, {bool}):
-        try:
-            return _pack(values, next(iter(kinds)), has_nulls)
-        except OverflowError:
-            pass
-    return _convert(values, kinds)
-
-
-def scalar(value: object) -> pa.Scalar:
-    return to_array([value])[0]
+    """Left to itself, Arrow makes a date of a datetime that follows a date, and 1.0 of True."""
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds == {str}:
+        return pa.array(values, pa.string())
+    families = {next((family for family in _FAMILIES if issubclass(kind, family)), kind) for kind in kinds}
+    if len(families) > 1 and families not in _MAY_MIX:
+        raise InputError(f"its values are of mixed types: {', '.join(sorted(kind.__name__ for kind in kinds))}")
+    if families == {UUID}:
+        return to_array([value and str(value) for value in values])
+    if families == {datetime}:
+        zoned = {value.tzinfo is not None for value in values if value is not None}
+        if len(zoned) > 1:
+            raise InputError("some of its times have a time zone, and some have none")
+        return pa.array(values, pa.timestamp("us", "UTC" if True in zoned else None))
+    try:
+        converted = pa.array(values)
+    except OverflowError:
+        if families != {Integral}:
+            raise
+        return pa.array([None if value is None else Decimal(int(value)) for value in values])
+    for arrow_name, is_cut in _CUT_SHORT.items():
+        if arrow_name in str(converted.type) and any(map(is_cut, _leaves(values, converted.type, arrow_name))):
+            raise InputError("it has a time of day with a zone, or a datetime among dates: make them text")
+    return converted
 
 
 def no_rows(schema: pa.Schema) -> pa.RecordBatch:
@@ -57,7 +63,7 @@ def no_rows(schema: pa.Schema) -> pa.RecordBatch:
 def as_batches(table: Any) -> Iterator[pa.RecordBatch]:
     """From anything that offers Arrow's stream interface: batches, tables, and Polars, pandas or DuckDB frames."""
     if not hasattr(table, "__arrow_c_stream__"):
-        raise InputError(f"expected an Arrow batch or table, or a data frame, not {shown(table)}")
+        raise InputError(f"expected an Arrow batch or table, or a data frame, not {type(table).__name__}")
     with pa.RecordBatchReader.from_stream(table) as reader:
         require_distinct(reader.schema.names)
         yield workable(no_rows(reader.schema))
@@ -91,58 +97,34 @@ def _plain_type(kind: pa.DataType) -> pa.DataType:
     return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
 
 
+def as_counts(column: pa.Array) -> pa.Array:
+    """Dates or times as the whole numbers that Arrow keeps for them."""
+    return column.view(f"int{column.type.bit_width}")
+
+
+def is_infinite(column: pa.Array) -> pa.Array | None:
+    """Which of the dates or timestamps are infinite; None if there are none."""
+    if not (pa.types.is_date(column.type) or pa.types.is_timestamp(column.type)):
+        return None
+    found = pc.equal(pc.abs(as_counts(column)), INFINITY[column.type.bit_width])
+    return found if found.true_count else None
+
+
+def to_values(column: pa.Array) -> list[Any]:
+    """Python has no infinite date either, so that is the text `infinity` or `-infinity`."""
+    if (infinite := is_infinite(column)) is None:
+        return list(column.to_pylist())
+    finite = pc.if_else(infinite, None, column).to_pylist()
+    counts = as_counts(column).to_pylist()
+    return [value or (count and "-" * (count < 0) + "infinity") for value, count in zip(finite, counts, strict=True)]
+
+
 def to_rows(batch: pa.RecordBatch) -> Iterator[dict[str, Any]]:
     """They become Python objects a few at a time, however large the batch is."""
     names = batch.schema.names
     parts = (batch.slice(start, ROWS_AT_ONCE) for start in range(0, len(batch), ROWS_AT_ONCE))
-    records = chain.from_iterable(zip(*(column.to_pylist() for column in part.columns), strict=True) for part in parts)
+    records = chain.from_iterable(zip(*map(to_values, part.columns), strict=True) for part in parts)
     return map(dict, map(zip, repeat(names), records))
-
-
-def _pack(values: Sequence[Any], kind: Any, has_nulls: bool) -> pa.Array:
-    validity = None
-    if has_nulls:
-        validity = _bits([value is not None for value in values])
-        values = [kind() if value is None else value for value in values]
-    if kind is str:
-        text = "".join(values)
-        lengths = map(len, values if text.isascii() else map(str.encode, values))
-        arrow_type, contents = pa.string(), [array("i", accumulate(lengths, initial=0)), text.encode()]
-    elif kind is bool:
-        arrow_type, contents = pa.bool_(), [_bits(values)]
-    else:
-        arrow_type, contents = (
-            (pa.int64(), [array("q", values)]) if kind is int else (pa.float64(), [array("d", values)])
-        )
-    return pa.Array.from_buffers(arrow_type, len(values), [validity, *map(pa.py_buffer, contents)])
-
-
-def _bits(flags: Sequence[bool]) -> pa.Buffer:
-    return pa.Array.from_buffers(pa.uint8(), len(flags), [None, pa.py_buffer(bytes(flags))]).cast("bool").buffers()[1]
-
-
-def _convert(values: Sequence[Any], kinds: set[type]) -> pa.Array:
-    """Left to itself, Arrow makes a date of a datetime that follows a date, and 1.0 of True."""
-    families = {next((family for family in _FAMILIES if issubclass(kind, family)), kind) for kind in kinds}
-    if len(families) > 1 and families not in _MAY_MIX:
-        raise InputError(f"its values are of mixed types: {', '.join(sorted(kind.__name__ for kind in kinds))}")
-    if families == {UUID}:
-        return to_array([value and str(value) for value in values])
-    if families == {datetime}:
-        zoned = {value.tzinfo is not None for value in values if value is not None}
-        if len(zoned) > 1:
-            raise InputError("some of its times have a time zone, and some have none")
-        return pa.array(values, pa.timestamp("us", "UTC" if True in zoned else None))
-    try:
-        converted = pa.array(values)
-    except OverflowError:
-        if families != {Integral}:
-            raise
-        return pa.array([None if value is None else Decimal(int(value)) for value in values])
-    for arrow_name, is_cut in _CUT_SHORT.items():
-        if arrow_name in str(converted.type) and any(map(is_cut, _leaves(values, converted.type, arrow_name))):
-            raise InputError("it has a time of day with a zone, or a datetime among dates: make them text")
-    return converted
 
 
 def _leaves(values: Iterable[Any], kind: pa.DataType, arrow_name: str) -> Iterator[Any]:

@@ -12,10 +12,8 @@ from typing import Any
 import pyarrow as pa
 
 from ...core.errors import InputError
-from ...core.parsing import shown
-from .arrays import as_batches, to_array
-from .columns import find_column
-from .types import convert
+from .arrays import to_array
+from .types import with_types
 
 FIRST_ROWS = 64
 MAX_ROWS = 4096  # more Python objects than this at once are slower, as they leave the processor's cache
@@ -44,17 +42,10 @@ class Batcher:
 
     def from_columns(self, columns: Mapping[str, Sequence[Any]], rows: int) -> pa.RecordBatch:
         arrays = {str(name): self.column(name, values, self._made + 1) for name, values in columns.items()}
-        return self._typed(arrays, rows)
+        return self.typed(pa.record_batch(arrays) if arrays else pa.record_batch([pa.nulls(rows)], [""]).select([]))
 
-    def from_table(self, table: Any) -> Iterator[pa.RecordBatch]:
-        for batch in as_batches(table):
-            yield self._typed(dict(zip(batch.schema.names, batch.columns, strict=True)), len(batch))
-
-    def _typed(self, arrays: dict[str, pa.Array], rows: int) -> pa.RecordBatch:
-        for name, wanted in self._types.items():
-            found = find_column(name, arrays) or name
-            arrays[found] = convert(name, arrays.get(found, pa.nulls(rows)), wanted, self._made + 1)
-        batch = pa.RecordBatch.from_arrays(list(arrays.values()), list(arrays))
+    def typed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        batch, rows = with_types(batch, self._types, self._made + 1), len(batch)
         self._made += rows
         self.learn(rows, batch.nbytes)
         return batch
@@ -89,4 +80,4 @@ def _as_dict(row: Any) -> dict[str, Any]:
         return dict(row._asdict())
     if is_dataclass(row):
         return {name: getattr(row, name) for name in row.__dataclass_fields__}
-    raise InputError(f"a row must be a dict, a named tuple or a dataclass, not {shown(row)}")
+    raise InputError(f"a row must be a dict, a named tuple or a dataclass, not {type(row).__name__}")

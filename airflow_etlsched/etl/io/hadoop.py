@@ -110,6 +110,13 @@ class HadoopPlace(Place):
             context = self._api.FileContext.getFileContext(self._system.getUri(), self._system.getConf())
             context.rename(self._path, self._api.Path(str(target)), options)
 
+    def permissions(self) -> tuple[int, object]:
+        status = self._call("getFileStatus", self._path)
+        return status.getPermission().toShort(), status.getGroup()
+
+    def set_mode(self, mode: int) -> None:
+        self._call("setPermission", self._path, self._api.permission.FsPermission(f"{mode & 0o777:03o}"))
+
     def local_file(self, spare: Path) -> Path:
         self._call("copyToLocalFile", False, self._path, self._api.Path(f"file:{spare}"), True)
         return spare

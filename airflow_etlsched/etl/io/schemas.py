@@ -20,7 +20,7 @@ def widen(known: pa.Schema, seen: pa.Schema) -> pa.Schema:
         if earlier is None or pa.types.is_null(earlier.type):
             fields[field.name] = field.with_nullable(True)
         else:
-            fields[field.name] = earlier.with_type(_common_type(field.name, earlier.type, field.type))
+            fields[field.name] = earlier.with_type(common_type(field.name, earlier.type, field.type))
             if field.metadata and not earlier.metadata:
                 fields[field.name] = fields[field.name].with_metadata(field.metadata)
     return pa.schema(fields.values())
@@ -57,9 +57,11 @@ def _as_field(column: pa.Array | None, field: pa.Field, rows: int) -> pa.Array:
         raise InputError(f"column {field.name!r} has both {column.type} and {field.type} values: {problem}") from None
 
 
-def _common_type(name: str, earlier: pa.DataType, later: pa.DataType) -> pa.DataType:
+def common_type(name: str, earlier: pa.DataType, later: pa.DataType) -> pa.DataType:
     if earlier == later or pa.types.is_null(later):
         return earlier
+    if pa.types.is_null(earlier):
+        return later
     both = [each.value_type if pa.types.is_dictionary(each) else each for each in (earlier, later)]
     loses_digits = any(map(pa.types.is_decimal, both)) and any(map(pa.types.is_floating, both))
     if kind_of(earlier) == kind_of(later) and not loses_digits:

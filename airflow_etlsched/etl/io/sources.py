@@ -1,62 +1,121 @@
-"""What a job may iterate over. Files and queries are read as their rows are needed."""
+"""What counts as a source. Every tool takes every one: `for_every` as rows, and the others as Arrow batches.
+
+Arrow is imported only for the sources that need it, so that plain rows work without the `etl` extra.
+"""
 
 from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ...core.errors import InputError
-from ...core.parsing import shown
 from ..extra import needing_extra
+from .sql.database import Database
 
-Rows = Iterable[Any] | str | os.PathLike[str]
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Source: TypeAlias = Iterable[Any] | str | os.PathLike[str]
+"""A path, a `CsvFile`, a `Database`, a table or data frame, or rows."""
+
+BATCH_BYTES = 1 << 20
 
 _COMPRESSED = (".gz", ".bz2", ".zst")
+_FORMATS = {".csv": "csv", ".tsv": "csv", ".parquet": "parquet", ".jsonl": "json", ".ndjson": "json", ".txt": "lines"}
 
 
-def read_rows(rows: Rows) -> Iterable[Any]:
-    if isinstance(rows, str | os.PathLike):
-        return _file_rows(Path(rows))
-    if hasattr(rows, "__arrow_c_stream__") and (hasattr(rows, "columns") or hasattr(rows, "schema")):
-        return _table_rows(rows)  # iterating over a table or a data frame would give its columns
-    if isinstance(rows, Mapping):
+def path_of(source: object) -> str | None:
+    """Of a source that is a file or a folder."""
+    path = source if isinstance(source, str | os.PathLike) else getattr(source, "path", None)
+    return os.fspath(path) if isinstance(path, str | os.PathLike) else None
+
+
+def file_format(path: str) -> str | None:
+    """As far as its name tells."""
+    stem, suffix = os.path.splitext(path.lower())
+    if suffix in _COMPRESSED:
+        return "csv" if file_format(stem) == "csv" else None
+    return _FORMATS.get(suffix)
+
+
+def is_table(source: object) -> bool:
+    return hasattr(source, "__arrow_c_stream__")
+
+
+def check_source(source: object) -> None:
+    if isinstance(source, Mapping):
         raise InputError("the rows are a mapping: pass its keys(), values() or items()")
-    if isinstance(rows, bytes) or not isinstance(rows, Iterable):
-        raise InputError(f"the rows must be an iterable, a file's path or a Query, not {shown(rows)}")
-    return rows
+    if isinstance(source, bytes) or not (isinstance(source, Iterable | os.PathLike) or is_table(source)):
+        kind = type(source).__name__
+        raise InputError(f"the rows must be an iterable, a file's path, a table or a Database, not {kind}")
 
 
-def _file_rows(path: Path) -> Iterable[Any]:
-    kind = path.suffix.lower()
-    if kind in (".jsonl", ".ndjson"):
-        return _json_rows(path)
-    if kind == ".txt":
-        return (line for _, line in _lines(path))
-    if kind == ".parquet":
-        return _parquet_rows(path)
-    if (Path(path.stem).suffix.lower() if kind in _COMPRESSED else kind) in (".csv", ".tsv"):
-        with needing_extra("Reading a CSV file"):
-            from .csv.file import CsvFile
-        return CsvFile(path)
-    raise InputError(
-        f"{shown(str(path))} is not the path of a .csv, .tsv, .parquet, .jsonl or .txt file. "
-        "For SQL use Query, and for a CSV file of another name CsvFile"
-    )
+def read_rows(source: Source) -> Iterable[Any]:
+    """They are read as they are needed."""
+    check_source(source)
+    if isinstance(source, str | os.PathLike):
+        path = os.fspath(source)
+        kind = "parquet" if os.path.isdir(path) else file_format(path)
+        if kind is None:
+            raise InputError(
+                f"{path[:200]!r} is not the path of a .csv, .tsv, .parquet, .jsonl or .txt file, or of a Parquet "
+                "folder. For SQL use Database, and for a CSV file of another name CsvFile"
+            )
+        if kind in ("json", "lines"):
+            return _json_rows(path) if kind == "json" else (line for _, line in _lines(path))
+    elif not (is_table(source) and (hasattr(source, "columns") or hasattr(source, "schema"))):
+        return source  # iterating over a table or a data frame would give its columns
+    with needing_extra("Reading a table, or a CSV or Parquet file,"):
+        from .arrays import to_rows
+    return (row for batch in read_batches(source) for row in to_rows(batch))
 
 
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
+def read_batches(
+    source: Source, types: Mapping[str, Any] | None = None, batch_bytes: int = BATCH_BYTES, folder: str | None = None
+) -> Iterator[pa.RecordBatch]:
+    """Later batches may add columns or widen them. `folder` is for what must wait on disk."""
+    from .arrays import as_batches
+    from .batching import FIRST_ROWS, MAX_ROWS, Batcher
+    from .csv.file import CsvFile
+
+    check_source(source)
+    batcher = Batcher(batch_bytes, types, MAX_ROWS if isinstance(source, Sequence) else FIRST_ROWS)
+    if isinstance(source, str | os.PathLike):
+        path = os.fspath(source)
+        if os.path.isdir(path) or file_format(path) == "parquet":
+            from .parquet import parquet_batches
+
+            yield from map(batcher.typed, parquet_batches(path, batch_bytes=batch_bytes))
+            return
+        source = _json_rows(path) if file_format(path) == "json" else CsvFile(path, types=types)
+    if isinstance(source, CsvFile):
+        yield from map(batcher.typed, source.batches(batch_bytes))
+    elif isinstance(source, Database):
+        yield from source.batches(types or {}, batch_bytes, folder)
+    elif first := list(islice(remaining := iter([source] if is_table(source) else source), 1)):
+        items = chain(first, remaining)
+        if is_table(first[0]):
+            yield from map(batcher.typed, chain.from_iterable(map(as_batches, items)))
+        else:
+            yield from batcher.from_rows(items)
+    elif types:
+        yield batcher.from_columns({}, 0)
+
+
+def _lines(path: str) -> Iterator[tuple[int, str]]:
     """Those that are not blank, with their numbers."""
-    with path.open(encoding="utf-8-sig") as file:
+    with Path(path).open(encoding="utf-8-sig") as file:
         try:
             yield from ((number, line.strip()) for number, line in enumerate(file, 1) if not line.isspace())
         except UnicodeError:
             raise InputError(f"{path}: it is not UTF-8 text") from None
 
 
-def _json_rows(path: Path) -> Iterator[Any]:
+def _json_rows(path: str) -> Iterator[Any]:
     for number, line in _lines(path):
         try:
             row = json.loads(line)
@@ -64,18 +123,3 @@ def _json_rows(path: Path) -> Iterator[Any]:
             reason = getattr(problem, "msg", problem)
             raise InputError(f"{path}: line {number} is not one JSON value: {reason}") from None
         yield row
-
-
-def _parquet_rows(path: Path) -> Iterator[Any]:
-    with needing_extra("Reading a Parquet file"):
-        from .arrays import to_rows
-        from .parquet import parquet_batches
-    for batch in parquet_batches(str(path)):
-        yield from to_rows(batch)
-
-
-def _table_rows(table: object) -> Iterator[Any]:
-    with needing_extra("Reading a table"):
-        from .arrays import as_batches, to_rows
-    for batch in as_batches(table):
-        yield from to_rows(batch)

@@ -1,13 +1,25 @@
-"""Files and folders, on this machine or behind Hadoop's file API."""
+"""Files and folders, on this machine or behind Hadoop's file API, and writing them whole or not at all."""
 
 from __future__ import annotations
 
 import errno
+import fcntl
+import glob
 import os
+import secrets
 import shutil
 from abc import ABC, abstractmethod
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import unquote
+
+from ...core.errors import InputError
+
+OWNER, GROUP, OTHERS = 0o700, 0o070, 0o007  # masks of permission bits
+
+Partition = tuple[tuple[str, str | None], ...]
 
 
 class Place(ABC):
@@ -45,11 +57,42 @@ class Place(ABC):
 
     @abstractmethod
     def replace(self, target: Place) -> None:
-        """Move this file over the target, in one step."""
+        """Move this file over the target, in one step. A private target stays private."""
 
     @abstractmethod
     def claim(self, target: Place) -> bool:
         """Move this folder in one step, unless the target exists or this folder is gone."""
+
+    @abstractmethod
+    def permissions(self) -> tuple[int, object]:
+        """Its mode, and its group."""
+
+    @abstractmethod
+    def set_mode(self, mode: int) -> None: ...
+
+    def readers(self, destination: Place) -> int:
+        """A mask of those who can read this, and so may read a copy of it in that folder."""
+        mode, group = self.permissions()
+        allowed, folder = mode >> 2, self  # with each read bit where the search bit is
+        if self.is_folder():
+            for name in self.names():
+                allowed &= (self / name).readers(destination) if name[0] not in "._" or "=" in name else 0o777
+        # The folders that lead to both will guard the copy too.
+        while (
+            not f"{destination}/".startswith(f"{folder.parent}".rstrip("/") + "/") and f"{folder.parent}" != f"{folder}"
+        ):
+            folder = folder.parent
+            allowed &= folder.permissions()[0]
+        if allowed & 0o001:
+            return OWNER | GROUP | OTHERS
+        return OWNER | GROUP if allowed & 0o010 and group == destination.permissions()[1] else OWNER
+
+    def restrict(self, mask: int) -> None:
+        """Take away the permissions outside the mask, here and below."""
+        if (mode := self.permissions()[0]) & 0o777 & ~mask:
+            self.set_mode(mode & (mask | 0o7000))
+        for name in self.names() if self.is_folder() else ():
+            (self / name).restrict(mask)
 
     @abstractmethod
     def local_file(self, spare: Path) -> Path:
@@ -118,6 +161,13 @@ class LocalPlace(Place):
         _flush(Path(str(target)).parent)
         return True
 
+    def permissions(self) -> tuple[int, object]:
+        facts = self.path.stat()
+        return facts.st_mode & 0o7777, facts.st_gid
+
+    def set_mode(self, mode: int) -> None:
+        self.path.chmod(mode)
+
     def local_file(self, spare: Path) -> Path:
         return self.path
 
@@ -132,3 +182,47 @@ def _flush(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def draft_of(target: Path) -> Iterator[LocalPlace]:
+    """A hidden, empty file beside the target, to `replace` it with. Those that killed runs left are removed."""
+    prefix = f".{target.name[:50]}."
+    for old in target.parent.glob(f"{glob.escape(prefix)}{'[0-9a-f]' * 8}.part"):
+        with suppress(OSError), old.open("r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # a live run holds a lock on its own
+            old.unlink()
+    draft = LocalPlace(target.with_name(f"{prefix}{secrets.token_hex(4)}.part"))
+    try:
+        with draft.path.open("xb") as file:
+            with suppress(OSError):  # some file systems have no locks, and then nothing is removed either
+                fcntl.flock(file, fcntl.LOCK_EX)
+            if target.exists():
+                draft.restrict(target.stat().st_mode | OWNER)
+            yield draft
+    finally:
+        draft.remove()
+
+
+def data_files(root: Path, label: str) -> dict[Partition, list[Path]]:
+    """A file, or a folder's files by the name=value folders that they are in. Hidden ones are skipped, as by Spark."""
+    if not root.is_dir():
+        return {(): [root]}
+    found = defaultdict(list)
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    for folder, folders, files in os.walk(root, onerror=fail, followlinks=True):
+        folders[:] = sorted(name for name in folders if "=" in name or not name.startswith(("_", ".")))
+        steps = (step.partition("=") for step in Path(folder).relative_to(root).parts if "=" in step)
+        partition = tuple(
+            (unquote(name), None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value))
+            for name, _, value in steps
+        )
+        for name in sorted(files):
+            if not name.startswith(("_", ".")):
+                found[partition].append(Path(folder, name))
+    if not found:
+        raise InputError(f"{label} is a folder with no Parquet files")
+    return found

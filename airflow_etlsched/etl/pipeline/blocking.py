@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import reduce
@@ -22,17 +21,12 @@ from ..extra import needing_extra
 from ..io.arrays import no_rows
 from ..io.columns import find_column, listed, require_column, require_distinct
 from ..io.schemas import conform, kind_of, widen
-from ..io.types import MAX_DIGITS, NUMBER, UNTYPED
+from ..io.spool import Spool
+from ..io.types import MAX_DIGITS
 from ..options import read_names
-from .operands import TYPES_ADVICE
-from .spool import Spool
 from .step import Origin
+from .untyped import TYPES_ADVICE, number_keys
 
-SETTINGS: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "threads": 1,  # a sum of floats depends on their order
-}
 JOINS = {"inner": "INNER", "left": "LEFT", "right": "RIGHT", "full": "FULL", "semi": "SEMI", "anti": "ANTI"}
 AGGREGATES = {
     "count": "count({value})",
@@ -78,10 +72,8 @@ class BlockingInput:
 
     def order(self, name: str) -> list[str]:
         """In a CSV column of undeclared type, numbers come first and by value: 9 before 10."""
-        value = self.value(name)
-        if self.field(name).metadata != UNTYPED:
-            return [value]
-        return [f"CASE WHEN regexp_full_match({value}, '{NUMBER}') THEN try_cast({value} AS DOUBLE) END", value]
+        field, value = self.field(name), self.value(name)
+        return [*number_keys(field, value, (batch.column(field.name) for batch in self._spool)), value]
 
 
 def _plain(field: pa.Field) -> pa.Field:
@@ -113,18 +105,17 @@ class Blocking(Origin):
         with needing_extra("A sort, join or aggregate"):
             import duckdb
 
+            from ..io.duck import duck_session
+
         require_distinct([column.name for column in columns])
         with ExitStack() as cleanup:
             folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="etlsched-", dir=self.run.spill_folder))
-            limits = {"memory_limit": f"{self.run.blocking_bytes}B", "temp_directory": folder}
-            database = cleanup.enter_context(duckdb.connect(config={**SETTINGS, **limits}))
-            cleanup.enter_context(self.run.on_stop(database.interrupt))
-            batches = cleanup.enter_context(closing(self._batches(database, tables, columns, rest)))
-            # In the main thread, DuckDB would turn Ctrl-C or a task's timeout into an error of its own.
-            thread = cleanup.enter_context(ThreadPoolExecutor(1, "etlsched-duckdb"))
-            cleanup.callback(database.interrupt)
+            # One thread, because a sum of floats depends on their order.
+            session = cleanup.enter_context(duck_session(folder, f"{self.run.blocking_bytes}B", threads=1))
+            cleanup.enter_context(self.run.on_stop(session.connection.interrupt))
+            batches = cleanup.enter_context(closing(self._batches(session.connection, tables, columns, rest)))
             try:
-                while (batch := thread.submit(next, batches, None).result()) is not None:
+                while (batch := session.call(lambda: next(batches, None))) is not None:
                     yield batch
             except (duckdb.Error, OSError) as error:
                 if "Out of Memory" not in str(error):
@@ -134,7 +125,6 @@ class Blocking(Origin):
     def _batches(
         self, database: Any, tables: Sequence[BlockingInput], columns: Sequence[OutputColumn], rest: str
     ) -> Generator[pa.RecordBatch, None, None]:
-        database.execute("SET enable_progress_bar = false")
         for table in tables:
             database.register(f"{table.alias}_input", table)
         selected = ", ".join(f"{column.sql} AS o{number}" for number, column in enumerate(columns))
@@ -263,11 +253,11 @@ def _aggregated(table: BlockingInput, name: str, column: str, function: str) -> 
     field = table.field(column)
     if function in _NEED_NUMBERS and kind_of(field.type) not in ("number", "bool", "null"):
         raise InputError(f"{function} needs numbers, and {column!r} is {kind_of(field.type)}. {TYPES_ADVICE}")
-    *number, value = table.order(column)
+    *number, value = table.order(column) if function in ("min", "max") else [table.value(column)]
     if function in _NEED_NUMBERS and pa.types.is_boolean(field.type):
         value += "::INTEGER"
     template = AGGREGATES[function] if number or function not in ("min", "max") else function + "({value})"
-    sql = template.format(value=value, order=f"({number[0]}, {value})" if number else value)
+    sql = template.format(value=value, order=f"({', '.join(number)}, {value})" if number else value)
     if function == "sum" and (pa.types.is_integer(field.type) or kind_of(field.type) != "number"):
         sql += "::BIGINT"  # or it would come back as a decimal
     return OutputColumn(sql, name, _passed_on(table, column).like if function in _KEEP_TYPE else None)

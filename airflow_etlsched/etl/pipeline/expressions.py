@@ -11,11 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...core.errors import InputError
-from ..io.arrays import scalar, to_array
+from ..io.arrays import to_array
 from ..io.columns import find_column, require_column
 from ..io.schemas import kind_of
-from ..io.types import UNTYPED, convert, read_types
-from .operands import TYPES_ADVICE, divide, is_in, on_like_kinds, refuse_numbers_as_text
+from ..io.types import convert, read_types
+from .operands import divide, is_in, on_like_kinds
+from .untyped import MARKS, TYPES_ADVICE, refuse_figures_as_text
 
 MAX_DEPTH = 200
 
@@ -55,10 +56,10 @@ class Expression:
         result = self._evaluate(batch, first_row)
         return pa.repeat(result, len(batch)) if isinstance(result, pa.Scalar) else result
 
-    def is_untyped(self, batch: pa.RecordBatch) -> bool:
-        """Whether any text that it gives comes from a CSV column whose type was not declared."""
+    def untyped_source(self, batch: pa.RecordBatch) -> pa.Field | None:
+        """The column of undeclared type, if any, that any text that it gives comes from."""
         name = self.column and find_column(self.column, batch.schema.names)
-        return bool(name and batch.schema.field(name).metadata == UNTYPED)
+        return batch.schema.field(name) if name and batch.schema.field(name).metadata in MARKS else None
 
     def apply(self, function: Callable[..., Any], *operands: object, **options: object) -> Expression:
         """Any function of `pyarrow.compute`, as in `col("name").apply(pc.utf8_upper)`."""
@@ -100,8 +101,10 @@ def _combined(function: Callable[..., Any], operands: list[Expression], text: st
     def evaluate(batch: pa.RecordBatch, first_row: int) -> Any:
         values = [operand._evaluate(batch, first_row) for operand in operands]
         try:
-            if orders and any(operand.is_untyped(batch) for operand in operands):
-                refuse_numbers_as_text(*values)
+            if orders and all(kind_of(value.type) == "text" for value in values):
+                for field in (operand.untyped_source(batch) for operand in operands):
+                    if field is not None:
+                        refuse_figures_as_text(field, *values)
             result = _called(function, values, len(batch))
         except (InputError, pa.ArrowException) as problem:
             is_text = any(kind_of(value.type) == "text" for value in values)
@@ -136,5 +139,5 @@ def col(name: str) -> Expression:
 def as_expression(value: object) -> Expression:
     if isinstance(value, Expression):
         return value
-    constant = scalar(value)
+    constant = to_array([value])[0]
     return Expression(lambda *_: constant, repr(value))

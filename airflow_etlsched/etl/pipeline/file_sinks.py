@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import fcntl
-import glob
 import os
-import secrets
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Protocol
@@ -17,13 +13,13 @@ import pyarrow.csv
 
 from ...core.errors import InputError
 from ..io.csv.layout import read_separator
+from ..io.csv.reader import is_blank
 from ..io.csv.writer import CsvWriter
-from ..io.parquet import parquet_batches
 from ..io.schemas import NO_COLUMNS, conform
-from .spool import Spool
+from ..io.spool import Spool
+from ..io.storage import LocalPlace, draft_of
+from ..io.text import as_text
 from .step import Output, RunContext, Sink
-
-ROW_GROUP_BYTES = 16 << 20
 
 
 class Writer(Protocol):
@@ -44,8 +40,8 @@ class FileSink(Sink):
         """What was written so far, with all the columns of `schema`."""
         raise NotImplementedError
 
-    def still_fits(self, schema: pa.Schema) -> bool:
-        return bool(schema.equals(self.schema))
+    def still_fits(self, batch: pa.RecordBatch) -> bool:
+        return bool(batch.schema.equals(self.schema))
 
     def open(self, run: RunContext) -> None:
         super().open(run)
@@ -56,15 +52,14 @@ class FileSink(Sink):
         self.schema = NO_COLUMNS
         self._writer: Writer | None = None
         self._later = Spool(run.spill_folder)
-        self._remove_dead_drafts()
-        self._draft = self._new_draft()
+        self._draft = self.run.cleanup.enter_context(draft_of(self.target))
         run.cleanup.callback(self._close)
 
     def process(self, batch: pa.RecordBatch, first_row: int) -> Output:
         if self._writer is None:
             self.schema = batch.schema
             self._writer = self.writer(str(self._draft), batch.schema)
-        if self._later or not self.still_fits(batch.schema):
+        if self._later or not self.still_fits(batch):
             self._later.append(batch)
         else:
             self._writer.write(batch)
@@ -74,34 +69,15 @@ class FileSink(Sink):
         self._writer = self._writer or self.writer(str(self._draft), NO_COLUMNS)
         self._writer.close()
         if self._later:
-            earlier, self._draft = self._draft, self._new_draft()
+            earlier, self._draft = self._draft, self.run.cleanup.enter_context(draft_of(self.target))
             self._writer = self.writer(str(self._draft), self._later.schema)
             for batch in chain(self.read_back(str(earlier), self._later.schema), self._later):
                 self._writer.write(batch)
             self._writer.close()
         self._writer = None
-        with self._draft.open("rb") as file:
-            os.fsync(file.fileno())
 
     def publish(self) -> None:
-        self._draft.replace(self.target)
-
-    def _remove_dead_drafts(self) -> None:
-        """Those of a run that was killed. A live run holds a lock on its own."""
-        for draft in self.target.parent.glob(f".{glob.escape(self.target.name[:50])}.{'[0-9a-f]' * 8}.part"):
-            with suppress(OSError), draft.open("r+b") as file:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                draft.unlink()
-
-    def _new_draft(self) -> Path:
-        draft = self.target.with_name(f".{self.target.name[:50]}.{secrets.token_hex(4)}.part")
-        self.run.cleanup.callback(draft.unlink, missing_ok=True)
-        file = self.run.cleanup.enter_context(draft.open("xb"))
-        with suppress(OSError):  # some file systems have no locks, and then nothing is removed either
-            fcntl.flock(file, fcntl.LOCK_EX)
-        if self.target.exists():
-            draft.chmod(self.target.stat().st_mode & 0o777 | 0o600)  # a private file stays private
-        return draft
+        self._draft.replace(LocalPlace(self.target))
 
     def _close(self) -> None:
         self._later.clear()
@@ -111,39 +87,14 @@ class FileSink(Sink):
 
 class WriteParquet(FileSink):
     def writer(self, path: str, schema: pa.Schema) -> Writer:
-        return _ParquetWriter(path, schema)
+        from ..io.parquet import ParquetWriter  # Arrow's Parquet module is slow to import
+
+        return ParquetWriter(path, schema)
 
     def read_back(self, path: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        from ..io.parquet import parquet_batches
+
         return (conform(batch, schema) for batch in parquet_batches(path))
-
-
-class _ParquetWriter:
-    """Gathers batches, because readers are slow on small row groups."""
-
-    def __init__(self, path: str, schema: pa.Schema) -> None:
-        from pyarrow.parquet import ParquetWriter
-
-        self._schema = pa.schema(field.remove_metadata() for field in schema)
-        self._writer = ParquetWriter(path, self._schema)
-        self._group: list[pa.RecordBatch] = []
-        self._bytes = 0
-
-    def write(self, batch: pa.RecordBatch) -> None:
-        self._group.append(batch)
-        self._bytes += batch.nbytes
-        if self._bytes >= ROW_GROUP_BYTES:
-            self._flush()
-
-    def close(self) -> None:
-        try:
-            self._flush()
-        finally:
-            self._writer.close()
-
-    def _flush(self) -> None:
-        group, self._group, self._bytes = self._group, [], 0
-        if any(map(len, group)):
-            self._writer.write_table(pa.Table.from_batches(group, self._schema))
 
 
 class WriteCsv(FileSink):
@@ -154,11 +105,14 @@ class WriteCsv(FileSink):
         self._compression = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}.get(Path(path).suffix.lower())
         self._for_spreadsheet = for_spreadsheet
 
-    def still_fits(self, schema: pa.Schema) -> bool:
-        return bool(schema.names == self.schema.names)
+    def still_fits(self, batch: pa.RecordBatch) -> bool:
+        """In one column, a null is an empty line. A quoted header then tells our reader not to pass over those."""
+        has_empty_lines = batch.num_columns == 1 and is_blank(as_text(batch.column(0))).true_count
+        return batch.schema.names == self.schema.names and not has_empty_lines
 
     def writer(self, path: str, schema: pa.Schema) -> Writer:
-        return CsvWriter(pa.output_stream(path, self._compression), schema, self._separator, self._for_spreadsheet)
+        stream, quote_names = pa.output_stream(path, self._compression), len(schema) == 1 and bool(self._later)
+        return CsvWriter(stream, schema.names, self._separator, self._for_spreadsheet, quote_names)
 
     def read_back(self, path: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         names = self.schema.names
@@ -168,8 +122,13 @@ class WriteCsv(FileSink):
             skip_rows_after_names=1,
             block_size=max(self.run.batch_bytes, 1 << 24),
         )
-        parsing = pyarrow.csv.ParseOptions(delimiter=self._separator, newlines_in_values=True)
-        as_text = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
+        parsing = pyarrow.csv.ParseOptions(delimiter=self._separator, newlines_in_values=True, ignore_empty_lines=False)
+        converting = pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
+        )
         with pa.input_stream(path, self._compression) as stream:
-            for batch in pyarrow.csv.open_csv(stream, reading, parsing, as_text):
+            for batch in pyarrow.csv.open_csv(stream, reading, parsing, converting):
                 yield conform(batch, pa.schema(dict.fromkeys(schema.names, pa.string())))

@@ -12,11 +12,14 @@ import pyarrow as pa
 
 from ...core.errors import InputError
 from ...core.parsing import shown
-from ..io.columns import listed, name_of
+from ..io.columns import listed
 from ..io.csv.file import CsvFile
-from ..io.sql.connections import Connection, Query
+from ..io.sources import path_of
+from ..io.sql.connections import Connection, SqlParameters
+from ..io.sql.database import Query
 from ..io.types import Types
 from ..options import MAX_PARALLEL, read_count, read_names
+from ..parameters import name_of
 from ..task import report_counts
 from . import streaming
 from .blocking import Aggregate, Join, Sort
@@ -26,7 +29,7 @@ from .policies import read_policy
 from .python_sinks import Collected, ForEach
 from .report import MB, RunReport
 from .runner import Runner
-from .sources import ReadCsv, ReadParquet, ReadRows, ReadSql
+from .sources import Read, ReadParquet
 from .sql_sink import WriteSql
 from .step import RunContext, Sink, Step
 
@@ -42,19 +45,9 @@ class Pipeline:
     def __init__(self) -> None:
         self._steps: dict[str, Step] = {}
 
-    def read_csv(
-        self,
-        path: FilePath,
-        *,
-        types: Types | None = None,
-        separator: str | None = None,
-        decimal: str = ".",
-        encoding: str | None = None,
-        skip: int = 0,
-    ) -> Flow:
-        """Every column is text, unless `types` says otherwise."""
-        file = CsvFile(path, types=types, separator=separator, decimal=decimal, encoding=encoding, skip=skip)
-        return self._add(f"read {Path(path).name}", ReadCsv(file))
+    def read_csv(self, path: FilePath, **options: Any) -> Flow:
+        """It takes the options of `CsvFile`. Every column is text, unless `types` says otherwise."""
+        return self.read_rows(CsvFile(path, **options))
 
     def read_parquet(self, path: FilePath, *, columns: Sequence[str] | None = None) -> Flow:
         return self._add(f"read {Path(path).name}", ReadParquet(path, columns and read_names("columns", columns)))
@@ -63,16 +56,18 @@ class Pipeline:
         self,
         sql: str,
         connection: Connection,
-        parameters: Sequence[object] | Mapping[str, object] | None = None,
+        parameters: SqlParameters = None,
         *,
         types: Types | None = None,
     ) -> Flow:
         """`connection` is a DB-API connection, a function that opens one, or the id of an Airflow connection."""
-        return self._add("read sql", ReadSql(Query(sql, connection, parameters), types))
+        return self._add("read sql", Read(Query(sql, connection, parameters), types))
 
     def read_rows(self, rows: Any, *, types: Types | None = None) -> Flow:
-        """An iterable of dicts or of Arrow batches, a table or data frame, or a function that gives one of those."""
-        return self._add(f"read {name_of(rows) if callable(rows) else 'rows'}", ReadRows(rows, types))
+        """Any source (rows, batches, a table, a path, a `CsvFile`, a `Database`), or a function that gives one."""
+        path = path_of(rows)
+        name = name_of(rows) if callable(rows) else "rows" if path is None else Path(path).name
+        return self._add(f"read {name}", Read(rows, types))
 
     def run(
         self,
@@ -211,9 +206,14 @@ class Flow:
     def write_parquet(self, path: FilePath) -> None:
         self._then(f"write {Path(path).name}", WriteParquet(path))
 
-    def write_sql(self, table: str, connection: Connection, *, replace: bool = False) -> None:
-        """Add the rows to a table that exists. `replace` first deletes its rows, in the same transaction."""
-        self._then(f"write {table}", WriteSql(table, connection, replace))
+    def write_sql(
+        self, table: str, connection: Connection, *, replace: bool = False, allow_empty: bool = False
+    ) -> None:
+        """Add the rows to a table that exists. `replace` first deletes its rows, in the same transaction.
+
+        No rows at all replace a table's only with `allow_empty`, since that is more often a broken export.
+        """
+        self._then(f"write {table}", WriteSql(table, connection, replace, allow_empty))
 
     def for_each(self, function: RowFunction, *, parallel: int = 1) -> None:
         """Call a row function as rows arrive. Unlike the other sinks, this cannot be undone if the run fails."""

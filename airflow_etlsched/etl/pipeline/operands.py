@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...core.errors import InputError
-from ..io.arrays import scalar
+from ..io.arrays import is_infinite
 from ..io.schemas import kind_of
-from ..io.types import MAX_DIGITS, NUMBER, convert
+from ..io.types import MAX_DIGITS, convert
+from .untyped import TYPES_ADVICE
 
-TYPES_ADVICE = "A CSV column is text unless its type is declared, as in types={'price': float}"
 ARITHMETIC = (pc.add_checked, pc.subtract_checked, pc.multiply_checked)
 
 
@@ -29,6 +29,8 @@ def on_like_kinds(function: Callable[..., Any], left: pa.Array, right: pa.Array)
         raise InputError(f"it mixes {' with '.join(sorted(kinds))}. {TYPES_ADVICE}")
     if kinds == {"time with a zone", "date32"}:
         raise InputError("it mixes a time in a zone with a date: cast(date) the time, or give a datetime with a zone")
+    if function in ARITHMETIC and any(isinstance(x, pa.Array) and is_infinite(x) is not None for x in (left, right)):
+        raise InputError("some of its dates are infinite: filter those out first")
     types = (left.type, right.type)
     if kinds == {"number"} and any(map(pa.types.is_floating, types)):
         is_mixed = not all(map(pa.types.is_floating, types))
@@ -77,10 +79,10 @@ def is_in(column: pa.Array, wanted: pa.Array) -> pa.Array:
     if pa.types.is_temporal(column.type) and kind_of(wanted.type) == "text":
         wanted = convert("constant", wanted, column.type, 1)
     if pa.types.is_null(column.type) or pa.types.is_null(wanted.type):
-        found = pc.and_(column.is_null(), scalar(wanted.null_count > 0))
+        found = pc.and_(column.is_null(), pa.scalar(wanted.null_count > 0))
     else:
         found = on_like_kinds(_among, column, wanted)
-    return found if wanted.null_count else pc.if_else(column.is_valid(), found, scalar(None))
+    return found if wanted.null_count else pc.if_else(column.is_valid(), found, pa.scalar(None))
 
 
 def _among(column: pa.Array, wanted: pa.Array) -> pa.Array:
@@ -88,11 +90,3 @@ def _among(column: pa.Array, wanted: pa.Array) -> pa.Array:
         common = pa.decimal256(2 * MAX_DIGITS, max(getattr(each.type, "scale", 0) for each in (column, wanted)))
         column, wanted = column.cast(common), wanted.cast(common)
     return pc.is_in(column, value_set=wanted)
-
-
-def refuse_numbers_as_text(left: pa.Array, right: pa.Array) -> None:
-    """As text, 9 is more than 50."""
-    if kind_of(left.type) == kind_of(right.type) == "text":
-        both = pc.and_(*(pc.match_substring_regex(each, f"^{NUMBER}$") for each in (left, right)))
-        if both.true_count:
-            raise InputError(f"it compares numbers as text. {TYPES_ADVICE}; declare str if you mean that")

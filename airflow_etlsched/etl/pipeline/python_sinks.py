@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from ...core.errors import InputError
 from ..io.arrays import to_rows
+from ..io.spool import Spool
 from .rowwise import RowFunction
-from .spool import Spool
 from .step import Output, RunContext, Sink
 
 

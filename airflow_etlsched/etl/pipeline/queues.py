@@ -8,7 +8,7 @@ from time import perf_counter
 
 import pyarrow as pa
 
-from .spool import Spool
+from ..io.spool import Spool
 from .step import RunContext
 
 

@@ -9,13 +9,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...core.parsing import shown
-from ..io.arrays import to_rows
+from ..io.arrays import to_rows, to_values
 from ..io.batching import is_row
-from ..io.columns import Parameters
+from ..io.columns import listed
 from ..options import MAX_PARALLEL, read_count, read_function
+from ..parameters import Parameters
 from ..task import as_worker
 from .step import FailedOnRow, RunContext, Stopped
+from .untyped import MARKS, guarded_values
 
 
 class RowFunction:
@@ -30,12 +31,12 @@ class RowFunction:
             self._threads = ThreadPoolExecutor(self._parallel, "etlsched-rows")
             run.cleanup.callback(self._threads.shutdown, wait=False, cancel_futures=True)
 
-    def results(self, batch: pa.RecordBatch, first_row: int) -> list[Any]:
-        """One for each row, in order."""
+    def results(self, batch: pa.RecordBatch, first_row: int, guard: bool = False) -> list[Any]:
+        """One for each row, in order. With `guard`, untyped text such as "false" cannot be tested for truth."""
         if not len(batch):
             return []
         call, fields = self._parameters.bind(batch.schema.names)
-        columns = [to_rows(batch) if field is None else batch.column(field).to_pylist() for field in fields]
+        columns = [_arguments(batch, field, guard) for field in fields]
         rows: Iterable[tuple[Any, ...]] = zip(*columns, strict=True) if columns else repeat((), len(batch))
         results: list[Any] = []
         run = self._run
@@ -106,5 +107,19 @@ class RowFunction:
             raise failed_on(batch, position, first_row) from error
 
 
+def _arguments(batch: pa.RecordBatch, field: str | None, guard: bool) -> Iterable[Any]:
+    """A column's values, or whole rows."""
+
+    def values(name: str) -> list[Any]:
+        is_guarded = guard and batch.schema.field(name).metadata in MARKS
+        return (guarded_values if is_guarded else to_values)(batch.column(name))
+
+    if field is not None:
+        return values(field)
+    names = batch.schema.names
+    return map(dict, map(zip, repeat(names), zip(*map(values, names), strict=True))) if guard else to_rows(batch)
+
+
 def failed_on(batch: pa.RecordBatch, position: int, first_row: int) -> FailedOnRow:
-    return FailedOnRow(f"row {first_row + position:,} of its input, {shown(batch.slice(position, 1).to_pylist()[0])}")
+    """It names no value, because it ends up in logs and a row may hold secrets."""
+    return FailedOnRow(f"row {first_row + position:,} of its input (columns {listed(batch.schema.names)})")

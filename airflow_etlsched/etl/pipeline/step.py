@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import pyarrow as pa
 
 if TYPE_CHECKING:
-    from .spool import Spool
+    from ..io.spool import Spool
 
 Output: TypeAlias = pa.RecordBatch | Iterator[pa.RecordBatch] | None
 

@@ -9,10 +9,10 @@ from typing import Any
 import pyarrow as pa
 
 from ...core.errors import InputError
-from ..io.arrays import as_batches, to_array
+from ..io.arrays import as_batches
 from ..io.batching import Batcher
-from ..io.columns import find_column, require_column, require_distinct
-from ..io.types import UNTYPED, Types, is_text, read_types
+from ..io.columns import find_column, pair_columns, require_column, require_distinct
+from ..io.types import Types, is_text, read_types
 from ..options import read_function
 from .expressions import Expression, as_expression
 from .rowwise import RowFunction
@@ -36,7 +36,8 @@ class Derive(Step):
 
     def process(self, batch: pa.RecordBatch, first_row: int) -> Output:
         values = self._value.evaluate(batch, first_row)
-        return _with_column(batch, self._column, values, is_text(values.type) and self._value.is_untyped(batch))
+        source = self._value.untyped_source(batch) if is_text(values.type) else None
+        return _with_column(batch, self._column, values, {} if source is None else source.metadata)
 
 
 class RowStep(Step):
@@ -64,7 +65,7 @@ class RowStep(Step):
 
 class FilterRows(RowStep):
     def process(self, batch: pa.RecordBatch, first_row: int) -> Output:
-        return batch.filter(to_array(list(map(bool, self.function.results(batch, first_row)))).cast("bool"))
+        return batch.filter(pa.array(list(map(bool, self.function.results(batch, first_row, guard=True))), pa.bool_()))
 
 
 class DeriveRows(RowStep):
@@ -143,8 +144,8 @@ class Union(Step):
 
     def process(self, batch: pa.RecordBatch, first_row: int) -> Output:
         names = batch.schema.names
-        unmatched = [name for name in self._seen if name not in names]
-        names = [name if name in self._seen else find_column(name, unmatched) or name for name in names]
+        found = pair_columns(names, self._seen)
+        names = [found.get(name, name) for name in names]
         self._seen |= dict.fromkeys(names)
         return _renamed(batch, names)
 
@@ -155,14 +156,16 @@ def _renamed(batch: pa.RecordBatch, names: list[str]) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(batch.columns, schema=pa.schema(fields))
 
 
-def _with_column(batch: pa.RecordBatch, name: str, values: pa.Array, untyped: bool | None = None) -> pa.RecordBatch:
-    """Unless told, it is untyped if it replaces a column that was."""
+def _with_column(
+    batch: pa.RecordBatch, name: str, values: pa.Array, mark: Mapping[bytes, bytes] | None = None
+) -> pa.RecordBatch:
+    """Without a `mark` of its own, it is untyped if it replaces a column that was."""
     replaced = find_column(name, batch.schema.names)
-    field = pa.field(replaced or name, values.type, metadata=UNTYPED if untyped else None)
+    field = pa.field(replaced or name, values.type, metadata=mark or None)
     if replaced is None:
         return batch.append_column(field, values)
     made = batch.set_column(batch.schema.get_field_index(replaced), field, values)
-    return _marked_like(batch, made) if untyped is None else made
+    return _marked_like(batch, made) if mark is None else made
 
 
 def _marked_like(source: pa.RecordBatch, made: pa.RecordBatch) -> pa.RecordBatch:

@@ -52,6 +52,14 @@ def test_a_retry_redoes_only_what_was_unfinished(airflow):
     assert times_done(airflow, "retried") == Counter(range(40))
 
 
+def test_a_retry_does_not_repeat_an_earlier_call_that_had_finished(airflow):
+    assert xcom(airflow, "in_a_task", "twice") == sum(range(10)) + sum(range(40))
+    assert airflow.task("in_a_task", "twice").try_number == 2
+    assert (times_done(airflow, "first"), times_done(airflow, "twice")) == (Counter(range(10)), Counter(range(40)))
+    folder = airflow.home / "etlsched-chunks"
+    airflow.wait_for("its progress to be deleted", lambda: not list(folder.glob("*.twice-*")))
+
+
 def test_by_default_a_task_that_empties_its_target_loses_no_row_to_a_retry(airflow):
     assert ended(airflow, "in_a_task") == "success"
     assert airflow.task("in_a_task", "reloaded").try_number == 2

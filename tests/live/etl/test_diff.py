@@ -12,9 +12,10 @@ from urllib.parse import urlsplit
 import psycopg
 import pytest
 
+from airflow_etlsched.etl import InputError
 from airflow_etlsched.etl.diff import changes_since
 from demo.sandbox import OURS, Sandbox
-from tests.unit.etl.helpers import execute, kinds
+from tests.unit.etl.helpers import execute, fetch, kinds
 
 HERE = Path(__file__).parent
 pytestmark = pytest.mark.live
@@ -98,6 +99,25 @@ def test_a_kill_a_cleared_run_a_past_date_and_a_lost_state(airflow):
     shutil.rmtree(airflow.home / "state" / "a")
     assert play(airflow, "files", "lost") == {"killed": "failed"}
     assert "name a new folder" in logs(airflow)
+
+
+def test_a_load_that_failed_is_not_skipped_on_a_quiet_night(airflow):
+    warehouse = partial(sqlite3.connect, file := airflow.home / "warehouse.db")
+    airflow.api("POST", "/api/v2/connections", {"connection_id": "warehouse", "conn_type": "sqlite", "host": str(file)})
+    (airflow.home / "nightly.csv").write_text("007,5\n8,6\n")
+    execute(warehouse, "CREATE TABLE orders (id, amount CHECK (amount < 0))")
+    assert play(airflow, "nightly", "broken") == {"capture": "success", "load": "failed"}
+    execute(warehouse, "DROP TABLE orders")
+    assert play(airflow, "nightly", "mended")["load"] == "success"
+    assert fetch(warehouse, "SELECT * FROM orders") == [("007", 5), ("8", 6)]
+    assert xcom(airflow, "nightly", "mended", "load") == {"sequence": 2, "rows": 2, "reloaded": True}
+    assert [play(airflow, "nightly", name)["load"] for name in ("quiet", "calm")] == ["skipped"] * 2
+
+    (airflow.home / "nightly.csv").write_text("007,5\n")
+    assert play(airflow, "nightly", "anew", conf={"state": "anew"})["load"] == "success"
+    assert fetch(warehouse, "SELECT * FROM orders") == [("007", 5)]
+    with pytest.raises(InputError, match="started over after result 2"):
+        changes_since(airflow.home / "state" / "anew", 2)
 
 
 def test_a_mapped_task(airflow):

@@ -1,12 +1,16 @@
 import shutil
+from functools import partial
 from itertools import count
 
+import psycopg
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from airflow_etlsched.etl.diff import diff
 from tests.live.conftest import postgres, require  # noqa: F401
+
+from .helpers import execute
 
 
 @pytest.fixture(scope="session")
@@ -57,3 +61,16 @@ def compare(save, tmp_path):
         return diff(save(old), save(new), key=key, out=tmp_path / "out.parquet", **options)
 
     return run
+
+
+@pytest.fixture
+def address(postgres):  # noqa: F811
+    """Of an empty PostgreSQL database."""
+    url = postgres.url.replace("+psycopg2", "")
+    execute(partial(psycopg.connect, url), "DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+    return url
+
+
+@pytest.fixture
+def pg(address):
+    return partial(psycopg.connect, address)

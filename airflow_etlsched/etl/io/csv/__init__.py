@@ -1,1 +1,1 @@
-"""CSV as people save it. Every tool reads it through `reader.py`."""
+"""CSV as people save it. Every tool reads it through `file.py`."""

@@ -17,7 +17,7 @@ TOO_LONG = f"the row is over {ROW_SIZE >> 20} MiB"
 
 _INSIDE_QUOTES = '[^"]*+(?:""[^"]*+)*+'
 
-Row = list[str | None]  # None is an empty field without quotes
+Row = list[str | None]  # None is a field without quotes that is empty or a null marker
 
 
 class BadRow(Exception):
@@ -42,7 +42,8 @@ def split_rows(block: str, following: Iterator[str], layout: CsvLayout) -> Itera
 
 def _split(block: str, following: Iterator[str], layout: CsvLayout) -> Iterator[tuple[int, Row]]:
     mark = re.escape(layout.separator)
-    between = re.compile(mark + " *" * layout.spaced)
+    between = re.compile(mark + '(?: +(?=")| )?' * layout.spaced)
+    nulls = {"", *layout.nulls}
     field = re.compile(f'"({_INSIDE_QUOTES})" *?(?={mark}|\\Z)|(?!")([^{mark}]*)')
     unclosed = re.compile(f'"{_INSIDE_QUOTES}')
     own = list(io.StringIO(block, newline=""))
@@ -54,12 +55,13 @@ def _split(block: str, following: Iterator[str], layout: CsvLayout) -> Iterator[
         if size > ROW_SIZE:
             raise BadRow(first, TOO_LONG)
         if '"' not in text:
-            yield first, [each or None for each in between.split(text)]
+            yield first, [None if each in nulls else each for each in between.split(text)]
             continue
         fields: Row = []
         while True:
             if found := field.match(text, at):
-                fields.append((found[2] or None) if found[1] is None else found[1].replace('""', '"'))
+                bare = None if found[2] in nulls else found[2]
+                fields.append(bare if found[1] is None else found[1].replace('""', '"'))
                 if not (gap := between.match(text, found.end())):
                     break
                 at = gap.end()

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from ....core.errors import InputError
@@ -16,18 +16,42 @@ SEPARATORS = ",;\t|"
 SAMPLE_ROWS = 100
 MOST_TITLES = 10
 
-_QUOTED = re.compile('"[^"]*"')
+_QUOTED = re.compile('(?:"[^"]*")+')
+_SHAPES = {
+    "year": r"(19|20)\d\d",
+    "date": r"\d{1,4}([-./])\d\d?\1\d{1,4}([ T]\d.*)?",
+    "number": r"[-+]?[.,]?\d[\d.,]*",
+    "address": r"\S+@\S+\.\w+|https?://\S+",
+    "hexadecimal": r"(?=.*\d)[0-9a-fA-F-]{12,}",
+    "code": r"[A-Z]+[-_]?\d{3}[\dA-Z-]*",
+}
 _FIGURE = re.compile(r"\s*[-+.]?\d")  # a number or a date
 
 Recognise = Callable[[Sequence[str]], bool]  # whether these are the names that the caller expects
 
 
 @dataclass(frozen=True)
+class CsvOptions:
+    """What the user has said about a file. None leaves it to be found."""
+
+    separator: str | None = None
+    encoding: str | None = None
+    skip: int = 0
+    header: bool | Sequence[str] | None = None
+    nulls: Sequence[str] | None = None
+    empty_rows: str | None = None
+    decimal_comma: bool = False
+
+
+@dataclass(frozen=True)
 class CsvLayout:
     separator: str
     names: list[str]  # empty where the header has no name
-    header_line: int  # counted from 1; the last line, if the header takes several
-    spaced: bool  # a space follows the separators
+    lines_above: int  # above the first row of values
+    spaced: bool  # a space follows every separator
+    nulls: Sequence[str]
+    quotes_names: bool  # all of them
+    quotes_values: bool  # all of them, as far as the first rows show
 
 
 class _Record(NamedTuple):
@@ -46,23 +70,34 @@ def read_separator(separator: str) -> str:
     return separator
 
 
-def read_layout(
-    lines: list[str], separator: str | None, skip: int, recognise: Recognise | None, decimal_comma: bool
-) -> CsvLayout:
+def read_layout(lines: list[str], options: CsvOptions, recognise: Recognise | None) -> CsvLayout:
+    separator, skip, header = options.separator, options.skip, options.header
     if skip < len(lines) and (told := re.fullmatch(r'"?sep=(.)"?\s*', lines[skip], re.IGNORECASE)):
         separator, skip = separator or read_separator(told[1]), skip + 1
     readings = {each: _records(lines, each, skip) for each in separator or SEPARATORS}
+    given = None if header is None or isinstance(header, bool) else list(header)
     if not all(readings.values()):
-        raise InputError("it is empty, with not even a header")
-    if decimal_comma and not separator and not _is_plainly_split_at_commas(readings):
+        if not given:
+            raise InputError("it is empty, with not even a header")
+        return CsvLayout(separator or ",", given, skip, False, (), False, False)
+    if options.decimal_comma and not separator and not _is_plainly_split_at_commas(readings):
         del readings[","]
-    if not (recognise and (found := _recognised(readings, recognise))):
+    if header is not None or not (recognise and (found := _recognised(readings, recognise))):
         separator = separator or _choose(readings)
-        found = separator, _header(readings[separator], separator)
-    separator, (line, names, _) = found
-    after_separators = _QUOTED.sub('""', lines[line - 1]).rstrip().split(separator)[1:]
-    spaced = all(text[:1] in ' "' for text in after_separators) and any(text[:1] == " " for text in after_separators)
-    return CsvLayout(separator, [name.strip() for name in names], line, spaced)
+        found = separator, _header(readings[separator], separator) if header is None else readings[separator][0]
+    separator, first = found
+    if header is None or header is True:
+        names, above = [name.strip() for name in first.fields], first.line
+    else:
+        names, above = given or [f"column{number}" for number in range(1, len(first.fields) + 1)], skip
+    start = above if above == skip else max([skip, *(r.line for r in readings[separator] if r.line < first.line)])
+    sample = _QUOTED.sub('"', "".join(lines[start : readings[separator][-1].line])).splitlines()
+    top, *below = [line.rstrip().split(separator) for line in sample if line.strip(f" {separator}")] or [[""]]
+    gaps = [cell[:1] for row in (top, *below) for cell in row[1:]]
+    spaced = set(gaps) <= {" ", '"', ""} and any(cell[:1] == " " for cell in top[1:])
+    quotes_names = all(cell.strip() == '"' for cell in top)
+    quotes_values = all(cell.strip() == '"' for row in (top, *below) for cell in row)
+    return CsvLayout(separator, names, above, spaced, options.nulls or (), quotes_names, quotes_values)
 
 
 def _records(lines: list[str], separator: str, skip: int) -> list[_Record]:
@@ -141,11 +176,11 @@ def _header(records: list[_Record], separator: str) -> _Record:
                 return record
             raise InputError(
                 f"its header could be on line {first.line} or line {record.line}. "
-                f"If it is on line {record.line}, pass skip={record.line - 1}; if not, declare a column's type"
+                f"If it is on line {record.line}, pass skip={record.line - 1}; if not, header=True"
             )
     number = next((number for number, record in enumerate(records) if not is_title(record)), 0)
     if not number:
-        return first
+        return _unless_values(records)
     header = records[number]
     if width > 2 and all(title.filled == 1 for title in records[:number]) and _names_figures(records[number:]):
         return header
@@ -154,3 +189,33 @@ def _header(records: list[_Record], separator: str) -> _Record:
         f"line {first.line} names {first.filled} of the {width} fields that most rows have, split at {separator!r}. "
         + ("Name them all, or give the separator" if is_values else f"If it is a title, pass skip={header.line - 1}")
     )
+
+
+def _shape(cell: str) -> str | None:
+    """What kind of value it looks like. None for what could be a name."""
+    return next((shape for shape, pattern in _SHAPES.items() if re.fullmatch(pattern, cell.strip())), None)
+
+
+def _unless_values(records: list[_Record]) -> _Record:
+    """The first row, if it reads as names. Years or dates may be names, above values of another kind."""
+    first = records[0]
+    labels = len(list(takewhile(lambda record: record.fields[0].rstrip().endswith(":"), records[:MOST_TITLES])))
+    shapes = list(map(_shape, first.fields))
+    is_note = any(shapes) or (labels and not first.fields[-1].rstrip().endswith(":"))
+    below = records[labels or 1 : MOST_TITLES]
+    if is_note and (names := next((r for r in below if r.filled > 1 and not any(map(_shape, r.fields))), None)):
+        if labels and any(shapes) and names is below[0]:
+            return names  # under notes such as "Report date:,2027-01-04"
+        raise InputError(
+            f"its header could be on line {first.line} or line {names.line}. "
+            f"If it is on line {names.line}, pass skip={names.line - 1}; if not, header=True, or False if it has none"
+        )
+    for number, shape in enumerate(shapes):
+        column = [_shape(cell) for record in records[1:] for cell in record.fields[number : number + 1] if cell.strip()]
+        usual = max(column, key=column.count, default=shape)
+        if shape and (usual == shape or (shape, usual) == ("number", "year") or (usual and len(shapes) == 1)):
+            raise InputError(
+                f"line {first.line} looks like values, not names. If the file has no header, pass header=False "
+                "or header=[its column names]; if that line is the header, header=True"
+            )
+    return first

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate, islice, takewhile
 from typing import TextIO
 
@@ -15,10 +15,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ....core.errors import InputError
-from ...options import read_encoding
-from ..arrays import scalar, to_array
 from .irregular import ROW_SIZE, BadRow, split_rows
-from .layout import SAMPLE_ROWS, CsvLayout, Recognise, read_layout
+from .layout import SAMPLE_ROWS, CsvLayout, CsvOptions, Recognise, read_layout
 
 BLOCK_SIZE = 1 << 20  # characters, and then to the end of a row
 HEADER_SIZE = 1 << 20
@@ -28,20 +26,10 @@ _COMPRESSION = {b"\x1f\x8b\x08": "gzip", b"BZh": "bz2", b"(\xb5/": "zstd"}
 
 
 class CsvReader:
-    """Empty rows are left out, and an empty field is null. `label` stands for the file in errors."""
+    """An empty field is null, and "" is the empty string. `label` stands for the file in errors."""
 
-    def __init__(
-        self,
-        path: str,
-        label: str,
-        *,
-        encoding: str | None = None,
-        separator: str | None = None,
-        skip: int = 0,
-        recognise: Recognise | None = None,
-        decimal_comma: bool = False,
-    ) -> None:
-        self._path, self._label, encoding = path, label, read_encoding(encoding)
+    def __init__(self, path: str, label: str, options: CsvOptions, recognise: Recognise | None = None) -> None:
+        self._path, self._label, self._options, encoding = path, label, options, options.encoding
         with open(path, "rb") as file:
             self._compression = _COMPRESSION.get(file.read(3))
         self._encoding = encoding or "utf-8"
@@ -49,35 +37,70 @@ class CsvReader:
             with pa.input_stream(path, self._compression) as stream:
                 self._encoding = encoding or json.detect_encoding(stream.read(4))  # by the byte-order mark
             with self._text() as text:
-                lines = list(islice(io.StringIO(text.read(HEADER_SIZE), newline=""), skip + 10 * SAMPLE_ROWS))
+                lines = list(islice(io.StringIO(text.read(HEADER_SIZE), newline=""), options.skip + 10 * SAMPLE_ROWS))
             if lines and "\0" in lines[0]:
                 raise UnicodeError
-            self.layout = read_layout(lines, separator, skip, recognise, decimal_comma)
+            self.layout = read_layout(lines, options, recognise)
             "".join(self.layout.names).encode()  # raises for bytes that could not be decoded
 
-    def blocks(self, size: int = BLOCK_SIZE, quoted_empty_is_null: bool = True) -> Iterator[list[pa.Array]]:
-        arrow = _ArrowSplitter(self.layout, quoted_empty_is_null)
+    def blocks(self, size: int = BLOCK_SIZE) -> Iterator[list[pa.Array]]:
+        blocks = map(self._with_quoted_nulls, self._split(size))
+        kept = map(_without_empty_rows, blocks) if self._options.empty_rows == "skip" else self._judged(blocks)
+        return (columns for columns in kept if len(columns[0]))
+
+    def _judged(self, blocks: Iterator[list[pa.Array]]) -> Iterator[list[pa.Array]]:
+        """Empty rows are left out, but with one column, a null is written as an empty line too.
+
+        A program that quotes the header does not scatter empty lines. In any other file they are in doubt.
+        """
+        alone, gap = len(self.layout.names) == 1, False
+        if self._options.empty_rows == "null" or (alone and (self.layout.quotes_names or self.layout.nulls)):
+            yield from blocks
+            return
+        for columns in blocks:
+            kept = _without_empty_rows(columns)
+            if alone and len(kept[0]) and (gap or not columns[0][: len(kept[0])].equals(kept[0])):
+                raise InputError(
+                    f"{self._label}: it has one column, so an empty line between its values could be a null. "
+                    "Pass empty_rows='null' or empty_rows='skip'"
+                )
+            gap = gap or len(kept[0]) < len(columns[0])
+            yield kept
+
+    def _with_quoted_nulls(self, columns: list[pa.Array]) -> list[pa.Array]:
+        """A file that quotes every field has no other way to write a null."""
+        nulls = self._options.nulls
+        if not (self.layout.quotes_values or "" in (nulls or ())):
+            return columns
+        markers = pa.array([""] if nulls is None else nulls if self.layout.quotes_values else [""], pa.string())
+        found = [pc.is_in(column, markers) for column in columns]
+        if not any(each.true_count for each in found) or (nulls is None and self._has_bare_nulls):
+            return columns
+        return [pc.if_else(is_null, None, column) for is_null, column in zip(found, columns, strict=True)]
+
+    @cached_property
+    def _has_bare_nulls(self) -> bool:
+        blocks = self._split(BLOCK_SIZE)
+        filled = blocks if len(self.layout.names) == 1 else map(_without_empty_rows, blocks)
+        return any(column.null_count for columns in filled for column in columns)
+
+    def _split(self, size: int) -> Iterator[list[pa.Array]]:
         with self._explained(), self._text() as text:
             following = _Lines(text)
-            list(islice(following, self.layout.header_line))
+            list(islice(following, self.layout.lines_above))
             while True:
                 start = following.position
                 if not (block := following.block(min(size, ROW_SIZE // 4))):
                     return
                 try:
-                    columns = arrow.split(block) or self._split_slowly(block, following, quoted_empty_is_null)
+                    columns = _split_quickly(block, self.layout) or _split_slowly(block, following, self.layout)
                 except BadRow as bad:
                     raise InputError(f"line {self._line_at(start) + bad.line:,}: {bad}") from None
                 except UnicodeEncodeError:
                     line = self._line_at(start + _first_undecoded(block))
                     raise InputError(f"line {line:,}: {self._wrong_encoding()}") from None
-                if columns and len((columns := _without_empty_rows(columns))[0]):
+                if columns:
                     yield columns
-
-    def _split_slowly(self, block: str, following: _Lines, quoted_empty_is_null: bool) -> list[pa.Array]:
-        columns = zip(*split_rows(block, following, self.layout), strict=True)
-        cells = ([cell or None for cell in column] if quoted_empty_is_null else column for column in columns)
-        return [to_array(each).cast(pa.string()) for each in cells]
 
     def _text(self) -> TextIO:
         encoding = "utf-8-sig" if self._encoding == "utf-8" else self._encoding
@@ -130,52 +153,46 @@ class _Lines(Iterator[str]):
         return "".join(parts)
 
 
-class _ArrowSplitter:
-    def __init__(self, layout: CsvLayout, quoted_empty_is_null: bool) -> None:
-        self._spaced = layout.spaced
-        self._names = [str(number) for number in range(len(layout.names))]
-        self._parsing = pyarrow.csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True)
-        self._converting = pyarrow.csv.ConvertOptions(
-            check_utf8=False,
-            column_types=dict.fromkeys(self._names, pa.string()),
-            null_values=[""],
-            strings_can_be_null=True,
-            quoted_strings_can_be_null=quoted_empty_is_null,
-        )
-        ends = f"\\x{ord(layout.separator):02x}\\r\\n"
-        field = f'(?:"(?:[^"]|"")*"|[^"{ends}][^{ends}]*|)'
-        self._well_quoted = f"\\A(?:{field}[{ends}])*\\z"
+def _split_slowly(block: str, following: _Lines, layout: CsvLayout) -> list[pa.Array]:
+    return [pa.array(cells, pa.string()) for cells in zip(*split_rows(block, following, layout), strict=True)]
 
-    def split(self, block: str) -> list[pa.Array] | None:
-        """None unless it can be trusted: after a stray quote, Arrow takes the rows that follow for one value."""
-        encoded = block.encode()  # raises for bytes that could not be decoded
-        if self._spaced or len(block) > ROW_SIZE:
-            return None
-        data = _between_line_ends(encoded)
-        if '"' in block and not pc.match_substring_regex(_as_one_value(data), self._well_quoted)[0].as_py():
-            return None
-        reading = pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=self._names)
-        with suppress(pa.ArrowInvalid):
-            # Not `read_csv`, which takes over SIGINT and SIGTERM and now and then loses one.
-            with pyarrow.csv.open_csv(pa.BufferReader(data), reading, self._parsing, self._converting) as reader:
-                table = reader.read_all()
-            return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
+
+def _split_quickly(block: str, layout: CsvLayout) -> list[pa.Array] | None:
+    """None unless Arrow can be trusted: after a stray quote, it takes the rows that follow for one value."""
+    encoded = block.encode()  # raises for bytes that could not be decoded
+    if layout.spaced or len(block) > ROW_SIZE:
         return None
+    ends = f"\\x{ord(layout.separator):02x}\\r\\n"
+    field = f'(?:"(?:[^"]|"")*"|[^"{ends}][^{ends}]*|)'
+    if '"' in block and not pc.match_substring_regex(encoded, f"\\A(?:{field}[{ends}])*{field}\\z").as_py():
+        return None
+    with suppress(pa.ArrowInvalid):
+        return split_regular(encoded, len(layout.names), layout.separator, layout.nulls)
+    return None
 
 
-def _between_line_ends(text: bytes) -> pa.Buffer:
-    """Without them Arrow drops a first U+FEFF, and may take a last empty field for "".
-
-    The memory is Arrow's: its own thread may be the last to let go of it, and must not need Python then.
-    """
-    data = pa.allocate_buffer(len(text) + 2)
+def split_regular(rows: bytes, width: int, separator: str = ",", nulls: Sequence[str] = ()) -> list[pa.Array]:
+    """Whole, well-quoted rows of UTF-8, as text columns."""
+    # Without a line end on each side, Arrow drops a first U+FEFF, and may take a last empty field for "".
+    # The memory is Arrow's: its own thread may be the last to let go of it, and must not need Python then.
+    last = b"" if rows.endswith(b"\n") else b"\n"
+    data = pa.allocate_buffer(1 + len(rows) + len(last))
     with memoryview(data).cast("B") as view:
-        view[:1], view[1:-1], view[-1:] = b"\n", text, b"\n"
-    return data
-
-
-def _as_one_value(data: pa.Buffer) -> pa.Array:
-    return pa.Array.from_buffers(pa.large_binary(), 1, [None, to_array([0, len(data)]).buffers()[1], data])
+        view[:1], view[1 : 1 + len(rows)], view[1 + len(rows) :] = b"\n", rows, last
+    names = [str(number) for number in range(width)]
+    reading = pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names)
+    parsing = pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=width > 1)
+    converting = pyarrow.csv.ConvertOptions(
+        check_utf8=False,
+        column_types=dict.fromkeys(names, pa.string()),
+        null_values=["", *nulls],
+        strings_can_be_null=True,
+        quoted_strings_can_be_null=False,
+    )
+    # Not `read_csv`, which takes over SIGINT and SIGTERM and now and then loses one.
+    with pyarrow.csv.open_csv(pa.BufferReader(data), reading, parsing, converting) as reader:
+        table = reader.read_all().slice(int(width == 1))
+    return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
 
 
 def _first_undecoded(block: str) -> int:
@@ -183,13 +200,15 @@ def _first_undecoded(block: str) -> int:
 
 
 def is_blank(column: pa.Array) -> pa.Array:
-    return pc.fill_null(pc.equal(pc.utf8_trim_whitespace(column), scalar("")), scalar(True))
+    return pc.fill_null(pc.equal(pc.utf8_trim_whitespace(column), pa.scalar("")), pa.scalar(True))
 
 
 def _without_empty_rows(columns: list[pa.Array]) -> list[pa.Array]:
     first = columns[0]
     if not first.null_count and pc.all(pc.ascii_is_alnum(first)).as_py():  # as most keys are
         return columns
+    if len(columns) == 1:  # where "" is a value
+        return [first.filter(pc.or_kleene(pc.invert(is_blank(first)), pc.equal(first, "")))]
     blank = None
     for column in columns:  # the first one nearly always settles it
         blank = is_blank(column) if blank is None else pc.and_(blank, is_blank(column))

@@ -1,28 +1,26 @@
-"""Reading from a database through any DB-API driver, a page at a time."""
+"""Connections through any DB-API driver: opening them, quoting names for them, and wording their errors."""
 
 from __future__ import annotations
 
 import os
-import secrets
-from collections.abc import Generator, Iterator, Mapping, Sequence
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any
 
 from ....core.errors import InputError
 from ....rows import in_a_task
-from ..columns import require_distinct
 
 PAGE_ROWS = 2000
 POSTGRES_DRIVERS = ("psycopg", "psycopg2")
-POSTGRES_JSON = (114, 3802)  # the type codes of json and jsonb
 _CONTEXT = "_AIRFLOW_PROCESS_CONTEXT"
 _MYSQL_DRIVERS = ("MySQLdb", "pymysql", "mysql", "mariadb")
 _DRIVERS = (*POSTGRES_DRIVERS, "sqlite3", "duckdb", *_MYSQL_DRIVERS)
 
 Connection = Any  # an open connection, a function that opens one, or the id of an Airflow connection
-Page = tuple[Sequence[Any], Sequence[Sequence[Any]]]  # the cursor's description, and rows
+SqlParameters = Sequence[object] | Mapping[str, object] | None
 
 
 def is_open(connection: Connection) -> bool:
@@ -31,7 +29,9 @@ def is_open(connection: Connection) -> bool:
 
 def read_connection(connection: Connection) -> Connection:
     """The message leaves the value out: a URL may hold a password."""
-    if not (is_open(connection) or callable(connection) or (isinstance(connection, str) and "://" not in connection)):
+    if isinstance(connection, str) and "://" in connection:
+        raise InputError("give the id of an Airflow connection, not its URI")
+    if not (is_open(connection) or callable(connection) or isinstance(connection, str)):
         raise InputError(
             "the connection must be a DB-API connection, a function that opens one "
             "(such as an SQLAlchemy engine's raw_connection), or the id of an Airflow connection"
@@ -40,13 +40,38 @@ def read_connection(connection: Connection) -> Connection:
 
 
 @contextmanager
-def connected(connection: Connection) -> Iterator[Any]:
+def connected(connection: Connection, doing: str) -> Iterator[Any]:
     """Closes only what it opened."""
     if is_open(connection):
         yield _unwrapped(connection)
         return
-    with closing(_from_airflow(connection) if isinstance(connection, str) else connection()) as opened:
+    try:
+        opened = _from_airflow(connection) if isinstance(connection, str) else connection()
+    except InputError:
+        raise
+    except Exception as error:  # each driver has its own
+        raise InputError(f"{doing}: {_cause(error)}") from None
+    with closing(opened):
         yield _unwrapped(opened)
+
+
+@contextmanager
+def plain_errors(connection: Any, doing: str) -> Iterator[None]:
+    """The driver's own error is left out, because it may quote a whole row, and would be logged."""
+    module = sys.modules.get(driver_of(connection))
+    errors = getattr(connection, "Error", None) or getattr(module, "Error", ())
+    try:
+        yield
+    except errors as error:
+        raise InputError(f"{doing}: {_cause(error)}") from None
+
+
+def _cause(error: Exception) -> str:
+    cause = str(error).strip().partition("\n")[0]
+    if (facts := getattr(error, "diag", None)) and facts.sqlstate:  # PostgreSQL says where, and then quotes the value
+        column = re.match(r"COPY .*?, line \d+, (column .*?): ", facts.context or "")
+        cause = re.sub(r': ".*|".*"(?= is (out of|not a valid))', "", cause) + (f", in {column[1]}" if column else "")
+    return f"{type(error).__name__}: {cause}"
 
 
 def _from_airflow(conn_id: str) -> Any:
@@ -85,43 +110,3 @@ def quoted(driver: str, name: str) -> str:
 
 def quoted_table(driver: str, name: str) -> str:
     return ".".join(quoted(driver, part) for part in name.split("."))
-
-
-@dataclass(frozen=True)
-class Query:
-    """The rows of a SELECT statement. Put values in `parameters`, in the driver's own style, never in the text."""
-
-    sql: str
-    connection: Connection = field(repr=False)
-    parameters: Sequence[object] | Mapping[str, object] | None = None
-
-    def __post_init__(self) -> None:
-        read_connection(self.connection)
-
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        with closing(self.pages()) as pages:
-            for description, rows in pages:
-                names = [column[0] for column in description]
-                for row in rows:
-                    yield dict(zip(names, row, strict=True))
-
-    def pages(self) -> Generator[Page, None, None]:
-        """The last one is empty, so that a result without rows still tells its columns."""
-        with connected(self.connection) as connection, closing(_lazy_cursor(connection)) as cursor:
-            cursor.execute(self.sql, *(() if self.parameters is None else (self.parameters,)))
-            while True:
-                rows = cursor.fetchmany(PAGE_ROWS)
-                if not cursor.description:
-                    raise InputError("the statement is not a query: it has no columns")
-                require_distinct([column[0] for column in cursor.description])
-                as_mappings = bool(rows) and isinstance(rows[0], Mapping)
-                yield cursor.description, [tuple(row.values()) for row in rows] if as_mappings else rows
-                if not rows:
-                    return
-
-
-def _lazy_cursor(connection: Any) -> Any:
-    """PostgreSQL's drivers fetch a whole result at once, unless the cursor has a name."""
-    if driver_of(connection) in POSTGRES_DRIVERS:
-        return connection.cursor(name=f"etlsched_{secrets.token_hex(8)}", withhold=True)
-    return connection.cursor()

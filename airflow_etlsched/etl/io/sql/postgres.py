@@ -1,74 +1,122 @@
-"""PostgreSQL through COPY, which makes no Python object for a value."""
+"""A PostgreSQL query's columns, and its rows as text, through psycopg or psycopg2."""
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import Any
+import secrets
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from importlib import import_module
+from typing import IO, Any, NamedTuple
 
-import duckdb
+from .connections import PAGE_ROWS, SqlParameters, driver_of
+from .postgres_types import NUMERIC, TIMESTAMPTZ, TYPES
 
-from ...diff.columns import check_names
-from ...diff.duck import file_literal
-from ...diff.workspace import Workspace
-from ..storage import LocalPlace
-
-ROW_BYTES = 2**24
-
-_SETTINGS = "SET LOCAL DateStyle = ISO; SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = hex"
-_NUMERIC, _BYTEA = 1700, 17
-# By type OID. Any other type stays as PostgreSQL spells it.
-_TYPES = {16: "BOOLEAN", 20: "BIGINT", 21: "SMALLINT", 23: "INTEGER", 700: "FLOAT", 701: "DOUBLE"}
-_TIMES = {1082: "DATE", 1114: "TIMESTAMP", 1184: "TIMESTAMPTZ"}
+# The settings that decide how values are spelled. Any extra_float_digits above 0 keeps every digit.
+_SPELLING = {"DateStyle": "ISO", "IntervalStyle": "postgres", "bytea_output": "hex", "extra_float_digits": "3"}
+# Arrays, ranges and records that may hold a timestamptz, which is spelled in the session's zone.
+_DESCRIBE_TYPES = """
+    SELECT oid, format_type(oid, -1),
+        typcategory IN ('A', 'R', 'C', 'P') AND (oid >= 16384 OR typname ~ 'tstz|timestamptz|record')
+    FROM pg_type WHERE oid = ANY(%s::oid[])"""
 
 
-def copy_to_parquet(work: Workspace, connection: Any, query: str, label: str, target: Path) -> None:
-    if connection.autocommit:  # the settings last for one transaction
-        connection.autocommit = False
-    cursor = connection.cursor()
-    cursor.execute(f"SET TRANSACTION READ ONLY; {_SETTINGS}")
-    cursor.execute(f"SELECT * FROM ({query}) q LIMIT 0")
-    described = list(cursor.description)
-    names = [column.name for column in described]
-    check_names(names, label)
-    dump = work.spare_file()
-    command = f"COPY ({query}) TO STDOUT (FORMAT csv, ENCODING 'UTF8')"
-    with dump.open("wb") as file:
-        if hasattr(cursor, "copy_expert"):  # psycopg2
-            cursor.copy_expert(command, file)
-        else:
-            with cursor.copy(command) as copy:
-                file.writelines(copy)
-    connection.rollback()
+class PostgresColumn(NamedTuple):
+    name: str
+    oid: int
+    type: str  # as CREATE TABLE takes it
+    digits: tuple[int, int] | None  # of a numeric(p,s)
+    holds_zones: bool
 
-    rows = _scan(dump, len(names))
-    values = {f"c{number}": _typed(f"c{number}", column) for number, column in enumerate(described)}
+
+def plain_cursor(connection: Any, **options: Any) -> Any:
+    """It gives tuples, whatever the connection's default, and can put parameters into a statement."""
+    if driver_of(connection) == "psycopg2":
+        return connection.cursor(cursor_factory=import_module("psycopg2.extensions").cursor, **options)
+    psycopg = import_module("psycopg")
+    kind = psycopg.ServerCursor if options else psycopg.ClientCursor
+    return kind(connection, row_factory=psycopg.rows.tuple_row, **options)
+
+
+def bound(connection: Any, sql: str, parameters: SqlParameters) -> str:
+    """COPY takes no parameters, so the driver quotes them into the text."""
+    if parameters is None:
+        return sql
+    with closing(plain_cursor(connection)) as cursor:
+        text = cursor.mogrify(sql, parameters)
+    if isinstance(text, bytes):
+        return text.decode(import_module("psycopg2.extensions").encodings[connection.encoding])
+    return str(text)
+
+
+@contextmanager
+def _spelling_fixed(cursor: Any, *also_restored: str) -> Iterator[None]:
+    """The connection may be the caller's own, so its settings are put back."""
+    names = [*_SPELLING, *also_restored]
+    cursor.execute("SELECT current_setting(name) FROM unnest(%s::text[]) name", [names])
+    before = [value for (value,) in cursor.fetchall()]
+    change = "SELECT set_config(name, value, false) FROM unnest(%s::text[], %s::text[]) s(name, value)"
+    cursor.execute(change, [list(_SPELLING), list(_SPELLING.values())])
     try:
-        work.duck.write_table(f"SELECT {', '.join(values.values())} FROM {rows}", names, LocalPlace(target))
-    except duckdb.ConversionException:
-        # Parquet has no NaN among decimals, for one. Such a column stays text, so that nothing is lost.
-        tests = (f"count({text}) = count(TRY({value}))" for text, value in values.items())
-        (fits,) = work.duck.fetch(f"SELECT {', '.join(tests)} FROM {rows}")
-        chosen = (value if fit else text for (text, value), fit in zip(values.items(), fits, strict=True))
-        work.duck.write_table(f"SELECT {', '.join(chosen)} FROM {rows}", names, LocalPlace(target))
-    dump.unlink()
+        yield
+    finally:
+        with suppress(cursor.connection.Error):  # a failed transaction puts them back as it rolls back
+            cursor.execute(change, [names, before])
 
 
-def _scan(dump: Path, columns: int) -> str:
-    """The parallel reader would silently drop a last row that is over the limit."""
-    types = ", ".join(f"c{number}: 'VARCHAR'" for number in range(columns))
-    return (
-        f"read_csv({file_literal(dump)}, columns = {{{types}}}, new_line = '\\n', quote = '\"', escape = '\"', "
-        "header = false, auto_detect = false, allow_quoted_nulls = false, hive_partitioning = false, "
-        f"compression = 'none', parallel = false, max_line_size = {ROW_BYTES}, buffer_size = {2 * ROW_BYTES})"
-    )
+class PostgresQuery:
+    def __init__(self, connection: Any, sql: str) -> None:
+        self._connection = connection
+        with closing(plain_cursor(connection)) as cursor:
+            cursor.execute(f"SELECT * FROM ({sql}) q LIMIT 0")
+            described = list(cursor.description or ())
+            cursor.execute(_DESCRIBE_TYPES, [[each.type_code for each in described]])
+            types = {oid: facts for oid, *facts in cursor.fetchall()}
+        self.columns = [_column(each, *types[each.type_code]) for each in described]
+        self.definition = str([(each.name, each.type_code, *each[2:6]) for each in described])  # with their lengths
+        self._from = f"({sql}) q({', '.join(f'c{number}' for number in range(len(described)))})"
+
+    def rows(self) -> Iterator[list[Any]]:
+        """As Python values, fetched a page at a time."""
+        parsers = [(n, TYPES[column.oid].parse) for n, column in enumerate(self.columns) if column.oid in TYPES]
+        # concat() spells a value as COPY does, which a cast to text does not.
+        texts = ", ".join(f"CASE WHEN num_nulls(c{n}) = 0 THEN concat(c{n}) END" for n in range(len(self.columns)))
+        # The drivers fetch a whole result at once, unless the cursor has a name.
+        paged = plain_cursor(self._connection, name=f"etlsched_{secrets.token_hex(8)}", withhold=True)
+        with closing(plain_cursor(self._connection)) as cursor, _spelling_fixed(cursor), closing(paged):
+            paged.execute(f"SELECT {texts} FROM {self._from}")
+            while page := paged.fetchmany(PAGE_ROWS):
+                for row in map(list, page):
+                    for number, parse in parsers:
+                        try:
+                            row[number] = row[number] and parse(row[number])
+                        except (ValueError, OverflowError):
+                            continue
+                    yield row
+
+    def dump(self, file: IO[bytes]) -> None:
+        """As CSV, with times in UTC, and a last field that is empty so that no row is a blank line."""
+        values = "".join(
+            f"c{number} AT TIME ZONE 'UTC', " if column.oid == TIMESTAMPTZ else f"c{number}, "
+            for number, column in enumerate(self.columns)
+        )
+        query = f"SELECT {values} NULL FROM {self._from}"
+        if any(column.holds_zones for column in self.columns):
+            # The query runs to its end in the session's zone, on which its meaning may depend. Then it is spelled.
+            query = (
+                f"WITH done AS MATERIALIZED (SELECT * FROM {self._from}) SELECT {values} NULL FROM done "
+                "WHERE (SELECT set_config('TimeZone', 'UTC', true) || count(*) FROM done) IS NOT NULL"
+            )
+        command = f"COPY ({query}) TO STDOUT (FORMAT csv, ENCODING 'UTF8')"
+        with closing(plain_cursor(self._connection)) as cursor, _spelling_fixed(cursor, "TimeZone"):
+            if hasattr(cursor, "copy_expert"):  # psycopg2
+                cursor.copy_expert(command, file)
+            else:
+                with cursor.copy(command) as copy:
+                    file.writelines(copy)
 
 
-def _typed(text: str, column: Any) -> str:
-    oid = column.type_code
-    if oid == _BYTEA:
-        return f"unhex(substr({text}, 3))"
-    if oid in _TIMES:
-        return f"CAST(replace({text}, ' BC', ' BC!') AS {_TIMES[oid]})"  # fail, where DuckDB would drop the era
-    if oid == _NUMERIC and column.precision and 0 <= column.scale <= column.precision <= 38:
-        return f"CAST({text} AS DECIMAL({column.precision},{column.scale}))"
-    return f"CAST({text} AS {_TYPES[oid]})" if oid in _TYPES else text
+def _column(described: Any, type: str, holds_zones: bool) -> PostgresColumn:
+    precision, scale, digits = described.precision, described.scale, None
+    if described.type_code == NUMERIC and precision and 0 <= scale <= precision <= 1000:
+        type, digits = f"numeric({precision},{scale})", (precision, scale)
+    return PostgresColumn(described.name, described.type_code, type, digits, holds_zones)

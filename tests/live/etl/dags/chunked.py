@@ -42,6 +42,11 @@ with DAG("in_a_task", schedule=None):
         return for_every(range(40), flaky, chunk_size=10, parallel=2, processes=True, reduce=sum, progress=True)
 
     @task(**RETRY)
+    def twice():
+        first = for_every(range(10), lambda number: note("first", number) or number, reduce=sum, progress=True)
+        return first + for_every(range(40), flaky, reduce=sum, progress=True)
+
+    @task(**RETRY)
     def reloaded():
         (HOME / "target").write_text("")
         for_every(range(40), load, chunk_size=10)
@@ -66,7 +71,7 @@ with DAG("in_a_task", schedule=None):
         query = Query("SELECT n FROM generate_series(1, %s) AS n", "warehouse", [10])
         return for_every(query, lambda n: n if n % 2 else None)
 
-    retried(), reloaded(), sdk(), skipped(), by_connection_id()
+    retried(), twice(), reloaded(), sdk(), skipped(), by_connection_id()
 
 with DAG("cleared", schedule=None):
     task(lambda: for_every(range(8), fails_until_mended, progress=True), task_id="t")()

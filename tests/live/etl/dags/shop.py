@@ -6,7 +6,8 @@ from pathlib import Path
 from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG
 
-from airflow_etlsched.etl.diff import SnapshotDiffOperator
+from airflow_etlsched.etl import CsvFile
+from airflow_etlsched.etl.diff import ApplyChangesOperator, SnapshotDiffOperator
 
 HOME = Path(os.environ["AIRFLOW_HOME"])
 
@@ -51,3 +52,9 @@ with DAG("mapped"):
     SnapshotDiffOperator.partial(task_id="each", key="id").expand_kwargs(
         [{"path": str(HOME / f"{name}.csv"), "state": str(HOME / "state" / name)} for name in "bc"]
     )
+
+with DAG("nightly"):
+    state = f"{HOME}/state/{{{{ dag_run.conf.get('state', 'nightly') }}}}"
+    export = CsvFile(f"{HOME}/{{{{ dag.dag_id }}}}.csv", header=["id", "amount"], types={"amount": int})
+    capture = SnapshotDiffOperator(task_id="capture", path=export, key="id", state=state, skip_if_unchanged=True)
+    capture >> ApplyChangesOperator(task_id="load", state=state, conn_id="warehouse", table="orders")

@@ -201,7 +201,7 @@ def test_batched_work_gets_every_row_once(workers):
 
 def test_the_first_failed_row_is_named(workers):
     rows = [{"id": number, "divisor": number % 700} for number in range(1, 3000)]
-    with pytest.raises(RowFailed, match=r"row 700, \{'id': 700, 'divisor': 0\}: ZeroDivisionError") as caught:
+    with pytest.raises(RowFailed, match=r"row 700 \(columns 'id', 'divisor'\): ZeroDivisionError") as caught:
         for_every(rows, lambda divisor: 1 / divisor, **workers)
     assert (caught.value.index, caught.value.row) == (699, rows[699])
     assert isinstance(caught.value.__cause__, ZeroDivisionError)
@@ -236,7 +236,7 @@ def test_an_error_in_the_input_comes_after_the_rows_before_it(tmp_path, workers,
     ids=["killed", "exited", "sys.exit", "leaving a child"],
 )
 def test_a_dead_worker_fails_the_job_and_names_its_row(die, message):
-    with pytest.raises(RowFailed, match=f"row 778, 777: .*{message}"):
+    with pytest.raises(RowFailed, match=rf"row 778 \(of type int\): .*{message}"):
         for_every(range(2000), lambda n: die() if n == 777 else n, parallel=2, processes=True)
 
 
@@ -247,7 +247,7 @@ def test_what_cannot_leave_a_process_is_named():
     def fail(number):
         raise Unpicklable("the reason")
 
-    with pytest.raises(RowFailed, match="row 31, 30: InputError: its result cannot leave its process"):
+    with pytest.raises(RowFailed, match=r"row 31 \(of type int\): InputError: its result cannot leave its process"):
         for_every(range(50), lambda n: threading.Lock() if n == 30 else n, processes=True)
     with pytest.raises(RowFailed, match="Unpicklable: the reason"):
         for_every(range(3), fail, processes=True)
@@ -311,7 +311,7 @@ async def asynchronous(row):
         ({"parallel": 0}, "parallel must be a whole number from 1 to 256"),
         ({"chunk_size": 1.5}, "chunk_size must be a whole number"),
         ({"pause": "soon"}, "pause: 'soon' is not a duration"),
-        ({"rows": "SELECT 1"}, "For SQL use Query"),
+        ({"rows": "SELECT 1"}, "For SQL use Database"),
         ({"rows": {"a": 1}}, "pass its keys"),
         ({"reduce": lambda total, result: total}, "reduce must take one argument"),
         ({"rows": 5}, "must be an iterable"),

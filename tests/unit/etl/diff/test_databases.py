@@ -24,13 +24,6 @@ def sqlite(tmp_path):
     return partial(sqlite3.connect, tmp_path / "shop.db")
 
 
-@pytest.fixture
-def address(postgres):
-    url = postgres.url.replace("+psycopg2", "")
-    execute(partial(psycopg.connect, url), "DROP SCHEMA public CASCADE; CREATE SCHEMA public")
-    return url
-
-
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.live)])
 def connect(request):
     if request.param == "sqlite":
@@ -139,6 +132,21 @@ def test_a_new_column_makes_a_watermark_run_read_everything(connect, by_watermar
     assert by_watermark(3).total == 0
 
 
+def test_so_does_a_wider_query(connect, tmp_path):
+    execute(connect, ORDERS)
+    for day, least in enumerate((2, 1), 1):
+        source = Database(connect, sql=f"SELECT * FROM orders WHERE id >= {least}")
+        changes = capture(source, tmp_path / "state", day, watermark=Watermark("changed_at", timedelta(0)))
+    assert kinds(changes) == {1: "insert"}
+
+
+def test_so_does_a_retyped_column(connect, by_watermark):
+    by_watermark(1)
+    retyped = 'CREATE TABLE next AS SELECT id, CAST(price - 0.4 AS int) AS price, note, "Changed at" FROM orders'
+    execute(connect, f"{retyped};\nDROP TABLE orders;\nALTER TABLE next RENAME TO orders")
+    assert kinds(by_watermark(2))[1] == "update"
+
+
 def test_a_watermark_needs_times_and_a_database(by_watermark, save, tmp_path):
     for column in ("id", "note"):
         with pytest.raises(InputError, match="does not hold dates or timestamps"):
@@ -150,5 +158,5 @@ def test_a_watermark_needs_times_and_a_database(by_watermark, save, tmp_path):
 def test_a_connection_from_sqlalchemy_is_known_by_its_driver(sqlite, tmp_path):
     execute(sqlite, "CREATE TABLE t (id, at);\nINSERT INTO t VALUES (1, '2026-01-01'), (2, '2026-06-01')")
     source = Database(create_engine(f"sqlite:///{tmp_path / 'shop.db'}").raw_connection, table="t")
-    with source.connected() as connection:
-        assert type(connection) is sqlite3.Connection
+    run = partial(capture, source, tmp_path / "state", watermark=Watermark("at", timedelta(hours=1)))
+    assert (run(1).new_rows, run(2).new_rows) == (2, 1)

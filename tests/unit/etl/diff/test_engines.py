@@ -233,3 +233,10 @@ def test_a_collation_hides_no_change(compare, spark, tmp_path):
     for name, value in (("old", "bob"), ("new", "BOB")):
         spark.sql(f"SELECT 1 AS id, '{value}' COLLATE UTF8_LCASE AS v").write.parquet(str(tmp_path / name))
     assert kinds(compare(tmp_path / "old", tmp_path / "new")) == {1: "update"}
+
+
+def test_durations_are_compared_with_their_units(compare):
+    old = {"id": [1, 2], "v": pa.array([5, 5], pa.duration("s"))}
+    assert rows(compare(old, {"id": [1, 2], "v": pa.array([5, 5000], pa.duration("ms"))})) == [
+        (1, "00:00:00.005", "update")
+    ]

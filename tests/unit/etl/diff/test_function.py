@@ -33,7 +33,7 @@ def expected(old, new):
 @given(SNAPSHOTS, SNAPSHOTS)
 def test_the_result_is_that_of_comparing_dictionaries(compare, old, new):
     tables = (
-        pa.Relation.from_pylist([dict(zip("abxy", key + values, strict=True)) for key, values in side.items()], SCHEMA)
+        pa.Table.from_pylist([dict(zip("abxy", key + values, strict=True)) for key, values in side.items()], SCHEMA)
         for side in (old, new)
     )
     wanted = sorted((*key, *(old | new)[key], change) for key, change in expected(old, new).items())
@@ -173,3 +173,10 @@ def test_an_interruption_leaves_nothing_behind(tmp_path, sent):
     process.send_signal(sent)
     assert (process.communicate()[1], process.returncode) == ("", 130)
     assert [path.name for path in tmp_path.iterdir()] == ["big.csv"]
+
+
+def test_keys_that_are_spelled_anew_are_not_taken_for_deletes(compare):
+    old, new = ({"id": [spelling.format(number) for number in range(1000)]} for spelling in ("{:06}", "{}"))
+    with pytest.raises(InputError, match=r"lacks 1,000 of the 1,000 keys .* --max-shrink 100%"):
+        compare(old, new)
+    assert compare(old, new, max_shrink="100%").deleted == 1000

@@ -1,19 +1,22 @@
 """What the operator does, without Airflow around it."""
 
 import json
+import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
 from airflow_etlsched.core.errors import InputError
-from airflow_etlsched.etl.diff import changes_since, diff
+from airflow_etlsched.etl.diff import Database, changes_since, diff
 from airflow_etlsched.etl.diff.capture import Capture
 from airflow_etlsched.etl.diff.options import Options
 from airflow_etlsched.etl.diff.state import StateStore
@@ -169,3 +172,48 @@ def test_everything_goes_through_the_hadoop_file_api(spark, save, tmp_path):
     assert not late.claim(state.folder(2)) and late.exists()
     assert spark.getActiveSession().conf.get("spark.sql.session.timeZone") == "Asia/Tokyo"
     assert spark.sparkContext.uiWebUrl is None and spark.conf.get("spark.driver.bindAddress") == "127.0.0.1"
+
+
+def test_a_column_that_is_compared_again_is_sent_for_every_row(save, state):
+    capture(save("id,v\na,1\nb,1\n"), state, 1, ignore=["V"])
+    assert capture(source := save("id,v\na,2\nb,1\n"), state, 2, ignore=["V"]).total == 0
+    assert rows(capture(source, state, 3)) == [("a", "2", "update"), ("b", "1", "update")]
+    assert capture(source, state, 4).total == 0
+
+
+def test_so_is_one_that_was_absent_and_returns_null(save, state):
+    capture(save("id,v\na,1\n"), state, 1)
+    for day in (2, 3):
+        assert capture(save("id\na\n"), state, day, keep_changes=timedelta(0)).total == 0
+    assert rows(capture(save("id,v\na,\n"), state, 4)) == [("a", None, "update")]
+    assert capture(save("id,v\na,\n"), state, 5).total == 0
+
+
+def test_a_stored_number_cannot_skip_the_full_load_of_a_new_state(save, state):
+    first = capture(save("id\na\n"), state, 1, first_number=8)
+    assert changes_since(state, 0) == [first] and changes_since(state, 8) == []
+    with pytest.raises(InputError, match=r"started over after result 7.* go on from 0"):
+        changes_since(state, 7)
+
+
+@pytest.mark.parametrize(
+    ("file", "folder", "expected"),
+    [(0o600, 0o755, 0o600), (0o640, 0o755, 0o640), (0o644, 0o700, 0o600), (0o644, 0o755, 0o644)],
+)
+@pytest.mark.parametrize("content", ["id\na\n", {"id": ["a"]}])
+def test_copies_are_as_private_as_their_source(save, state, tmp_path, request, content, file, folder, expected):
+    request.addfinalizer(partial(os.umask, os.umask(0o022)))
+    (tmp_path / "in").mkdir(folder)
+    (source := save(content, "in/source")).chmod(file)
+    capture(source, state, 1, format="csv")
+    diff(save("id\n"), source, key="id", out=tmp_path / "out.csv")
+    assert {path.stat().st_mode & 0o777 for path in (*state.glob("0*/*"), tmp_path / "out.csv")} == {expected}
+
+
+@pytest.mark.parametrize(("folder", "expected"), [(0o755, 0), (0o770, 0o040)])
+def test_a_database_is_private_unless_the_state_is_a_groups(state, request, folder, expected):
+    request.addfinalizer(partial(os.umask, os.umask(0o022)))
+    state.mkdir()
+    state.chmod(folder)
+    capture(Database(partial(sqlite3.connect, ":memory:"), sql="SELECT 1 AS id"), state, 1)
+    assert {path.stat().st_mode & 0o077 for path in state.glob("0*/*")} == {expected}

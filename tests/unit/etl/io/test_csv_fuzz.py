@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from airflow_etlsched.etl import CsvFile, InputError
+from airflow_etlsched.etl.io.csv.layout import CsvOptions
 from airflow_etlsched.etl.io.csv.reader import CsvReader
 
 CSV_PIECES = [*'ab1,,,;""" \t\n\n\r\0é\ufeff', "\r\n", '","', '"\n', ',"', "sep=;\n"]
@@ -44,21 +45,21 @@ def test_csv_rows_are_the_same_however_they_are_cut_and_split(tmp_path_factory, 
 
     def read(size):
         try:
-            blocks = CsvReader(str(path), "f", separator=",", recognise=lambda names: names == ["x", "y"]).blocks(
-                size, False
-            )
+            blocks = CsvReader(str(path), "f", CsvOptions(separator=",", header=True)).blocks(size)
             return [row for columns in blocks for row in zip(*(each.to_pylist() for each in columns), strict=True)]
         except InputError as problem:
             return str(problem)
 
-    with patch("airflow_etlsched.etl.io.csv.reader._ArrowSplitter.split", return_value=None):
+    with patch("airflow_etlsched.etl.io.csv.reader._split_quickly", return_value=None):
         slowly = read(1000)
     assert read(size) == slowly
     try:
-        expected = [row for row in csv.reader(io.StringIO(body, newline=""), strict=True) if "".join(row).strip()]
+        rows = list(csv.reader(io.StringIO(body, newline=""), strict=True))
     except csv.Error:  # it also refuses a space after a closing quote, which we allow
         return
+    # A row of another width is passed over only if it has nothing but spaces and tabs.
+    expected = [row for row in rows if "".join(row).strip(None if len(row) == 2 else " \t")]
     if all(len(row) >= 2 and not any(row[2:]) for row in expected):
-        assert [[cell or "" for cell in row] for row in slowly] == [row[:2] for row in expected]
+        assert [[cell or "" for cell in row] for row in slowly] == [row[:2] for row in expected if "".join(row).strip()]
     else:
         assert "fields where the header has 2" in slowly

@@ -5,6 +5,7 @@ import sys
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -12,6 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from airflow_etlsched.etl import CsvFile, InputError, Pipeline, StepFailed, col
+
+from ..helpers import collected
 
 CLEAN = 'id,zip,name\n1,007,"Lee, Zoë"\n2,12345678901234567890123,\n'
 ROWS = [{"id": 1, "zip": "007", "name": "Lee, Zoë"}, {"id": 2, "zip": "12345678901234567890123", "name": None}]
@@ -103,7 +106,7 @@ def test_twenty_thousand_columns(saved):
     ("content", "encoding", "message", "options"),
     [
         (CLEAN, "cp1252", "line 2: it is not utf-8 text; .* give its encoding", {"encoding": "cp1252"}),
-        ("1,2,3\n" * 200 + CLEAN, "utf-8", "there is no column 'id'", {"skip": 200}),
+        ("1,2,3\n" * 200 + CLEAN, "utf-8", "line 1 looks like values", {"skip": 200}),
     ],
 )
 def test_where_it_cannot_tell_the_message_says_what_to_pass(saved, content, encoding, message, options):
@@ -244,3 +247,155 @@ def test_parquet(tmp_path, saved):
     pipeline.read_parquet(saved(CLEAN)).collect()
     with pytest.raises(StepFailed, match=r"in\.csv: Parquet magic bytes not found"):
         pipeline.run()
+
+
+@pytest.mark.parametrize(
+    "values",
+    [["a", None, "", "b"], ["a", None], [None, "a"], [None], [""], ["a", " ", "\\."], ["1", "2"], ["a,b", ""]],
+)
+@pytest.mark.parametrize("beside", [{}, {"n": "x"}])
+def test_nulls_and_empty_strings_come_back_from_our_own_files(tmp_path, values, beside):
+    rows = [{"v": value} | beside for value in values]
+    pipeline = Pipeline()
+    pipeline.read_rows(rows).write_csv(tmp_path / "out.csv")
+    pipeline.run()
+    assert list(CsvFile(tmp_path / "out.csv")) == rows
+
+
+def test_bytes_come_back_from_our_own_files(tmp_path):
+    rows = [{"v": value, "n": "x"} for value in (b"\0\xff", b"\\x41", b"", None)]
+    pipeline = Pipeline()
+    pipeline.read_rows(rows).write_csv(tmp_path / "out.csv")
+    pipeline.run()
+    assert (tmp_path / "out.csv").read_text() == "v,n\n\\x00ff,x\n\\x5c783431,x\n\\x,x\n,x\n"
+    assert list(CsvFile(tmp_path / "out.csv", types={"v": bytes})) == rows
+
+
+def test_quoted_emptiness_is_null_only_where_a_file_has_no_other_null(saved):
+    quoted = '"id","v"\n"1",""\n' + '"2","x"\n' * 200
+    assert next(iter(CsvFile(saved(quoted))))["v"] is None
+    assert next(iter(CsvFile(saved(quoted), nulls=())))["v"] == ""
+    assert next(iter(CsvFile(saved(quoted + '"3",\n'))))["v"] == ""
+    assert next(iter(CsvFile(saved('id,v\n1,""\n'), nulls="")))["v"] is None
+
+
+def test_an_empty_line_in_one_column_is_in_doubt(saved):
+    assert list(CsvFile(saved("v\na\n\n \n"))) == [{"v": "a"}]
+    with pytest.raises(InputError, match="empty_rows='null' or empty_rows='skip'"):
+        list(CsvFile(source := saved("v\na\n\nb\n")))
+    assert [row["v"] for row in CsvFile(source, empty_rows="null")] == ["a", None, "b"]
+    assert [row["v"] for row in CsvFile(source, empty_rows="skip")] == ["a", "b"]
+
+
+@pytest.mark.parametrize("above", ["Report date:,2027-01-04\n", "Date:,04.01.2027\nBy:,Ann\n"])
+@pytest.mark.parametrize("row", ["1,2.5", "ann,rome"])
+def test_labelled_notes_are_not_the_header(saved, above, row):
+    assert [list(each) for each in CsvFile(saved(f"{above}id,amount\n{row}\n"))] == [["id", "amount"]]
+
+
+@pytest.mark.parametrize("above", ["Report date,2027-01-04\n", "Author:,Ann\n", "Rows,2\n"])
+def test_other_notes_are_in_doubt(saved, above):
+    with pytest.raises(InputError, match=r"line 1 or line 2.* skip=1"):
+        list(CsvFile(source := saved(above + "id,amount\n1,2\n")))
+    assert list(CsvFile(source, skip=1)) == [{"id": "1", "amount": "2"}]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["1001", "1002"],
+        ["1001"],
+        ["2001", "17"],
+        ["ORD-001", "ORD-002"],
+        ["a@example.com", "b@example.com"],
+        ["0b1f5c1e-7a52-4c1e-9d55-2f0c1a7e3b10", "c56a4180-65aa-42ec-a945-5fd21dec0538"],
+        ["ann,2027-01-04", "bob,2027-01-05"],
+    ],
+)
+def test_a_file_without_a_header_does_not_lose_its_first_row(saved, lines):
+    with pytest.raises(InputError, match="header=False"):
+        list(CsvFile(source := saved("\n".join(lines))))
+    names = [f"column{number}" for number in range(1, lines[0].count(",") + 2)]
+    assert list(CsvFile(source, header=False)) == [dict(zip(names, line.split(","), strict=True)) for line in lines]
+    assert len(list(CsvFile(source, header=True))) == len(lines) - 1
+    assert len(list(CsvFile(source, header=["a", "b"][: len(names)]))) == len(lines)
+
+
+@pytest.mark.parametrize("header", ["region,2026,2027", "region,2027-01-01,2027-01-02", "line1,Q1,SKU2"])
+def test_years_and_dates_may_name_columns(saved, header):
+    assert list(CsvFile(saved(f"{header}\nnorth,15,3\n"))) == [
+        dict(zip(header.split(","), ["north", "15", "3"], strict=True))
+    ]
+
+
+def test_a_space_in_the_header_takes_none_from_the_values(saved):
+    assert [row["v"] for row in CsvFile(saved("id, v\n1,  a \n2,b\n"))] == ["  a ", "b"]
+    assert [row["v"] for row in CsvFile(saved('id, v\n1,   a \n2, b\n3, " c"\n'))] == ["  a ", "b", " c"]
+
+
+@pytest.mark.parametrize("irregular", ["", '4,5" nail,x\n'])
+def test_null_markers_count_unless_they_are_quoted(saved, irregular):
+    source = saved('id,v,n\n1,NULL,\\N\n2,"NULL",x\n3,null,x\n' + irregular)
+    assert [row["v"] for row in CsvFile(source, nulls=["NULL", "\\N"])][:3] == [None, "NULL", "null"]
+
+
+def test_date_formats(saved):
+    source = saved("day;At\n01/02/2027;1.2.27 18:30 +0100\n;1.2.27 00:00 +0000\n")
+    types, formats = {"day": date, "at": datetime}, {"Day": "%d/%m/%Y", "at": "%d.%m.%y %H:%M %z"}
+    first, second = CsvFile(source, types=types, date_format=formats)
+    assert first == {"day": date(2027, 2, 1), "at": datetime(2027, 2, 1, 17, 30, tzinfo=UTC)} and second["day"] is None
+    with pytest.raises(InputError, match=r"'01/02/2027' is not a date .*`date_format`"):
+        list(CsvFile(source, types={"day": date}))
+    with pytest.raises(InputError, match="row 2, column 'day': '31/02/2027' is not in the format"):
+        list(CsvFile(saved("day\n28/02/2027\n31/02/2027\n"), types={"day": date}, date_format="%d/%m/%Y"))
+    with pytest.raises(InputError, match="that `types` declares"):
+        CsvFile(source, date_format="%d/%m/%Y")
+
+
+@pytest.mark.parametrize(
+    ("rising", "decimal"),
+    [
+        (["-2,5", "9,5", "100,25"], ","),
+        (["-900000000000000002", "-900000000000000001", "999999999999999999", "1e18", "1000000000000000001"], "."),
+        (["900000000000000001", "0900000000000000002", "900000000000000003"], "."),
+        (["9" * 30, "1" + "0" * 30], "."),
+        (["0.1", ".10000000000000001"], "."),
+    ],
+)
+def test_undeclared_numbers_are_ordered_exactly(saved, rising, decimal):
+    source = CsvFile(saved("v;w\n" + "".join(f"{v};x\n" for v in reversed(rising))), decimal=decimal)
+    assert [row["v"] for row in collected(source, lambda flow: flow.sort("v"))] == rising
+    ends = collected(source, lambda flow: flow.aggregate(least=("v", "min"), most=("v", "max")))
+    assert ends == [{"least": rising[0], "most": rising[-1]}]
+
+
+@pytest.mark.parametrize("value", ["9,5", "1,234.50", "31/01/2027"])
+def test_undeclared_figures_in_another_form_are_not_ordered_as_text(saved, value):
+    with pytest.raises(StepFailed, match="column 'v' has numbers or dates that would be ordered as text"):
+        collected(saved(f"v;w\n{value};x\n"), lambda flow: flow.aggregate(most=("v", "max")))
+
+
+@pytest.mark.parametrize("condition", [lambda active: active, lambda active: not active, lambda row: row["active"]])
+@pytest.mark.parametrize("flags", ["true\nFalse", "1\n0", "Y\nN", "5\n0.00"])
+def test_text_that_reads_as_false_is_not_taken_for_true(saved, condition, flags):
+    with pytest.raises(StepFailed, match="counts as true"):
+        collected(saved(f"active\n{flags}\n"), lambda flow: flow.filter(condition))
+
+
+def test_a_filter_may_compare_such_text_and_test_any_other(saved):
+    source = saved("active,country\nfalse,NO\ntrue,SE\nfalse,\n")
+    kept = collected(source, lambda flow: flow.filter(lambda active, country: active == "false" and country))
+    assert kept == [{"active": "false", "country": "NO"}]
+
+
+def test_old_style_timestamps_keep_their_year(tmp_path):
+    rows = [{"at": datetime(9999, 12, 31)}, {"at": datetime(1, 1, 1, 0, 0, 0, 1)}]
+    pq.write_table(
+        pa.Table.from_pylist(rows), tmp_path / "in.parquet", use_deprecated_int96_timestamps=True, store_schema=False
+    )
+    assert collected(tmp_path / "in.parquet") == rows
+
+
+def test_parquet_intervals_are_not_bytes(tmp_path):
+    duckdb.sql("SELECT INTERVAL '13 months 2 days 3.5 seconds' AS v").write_parquet(str(tmp_path / "in.parquet"))
+    assert collected(tmp_path / "in.parquet") == [{"v": "13 mons 2 days 00:00:03.5"}]

@@ -1,4 +1,8 @@
+import getpass
+import shutil
 import sqlite3
+import subprocess
+import time
 from contextlib import closing
 from datetime import date
 from decimal import Decimal
@@ -7,10 +11,13 @@ from functools import partial
 import duckdb
 import psycopg
 import psycopg2
+import pymysql
 import pytest
 import sqlalchemy
 
 from airflow_etlsched.etl import Pipeline, Query, StepFailed, for_every
+
+from ..helpers import execute, fetch, write_sql
 
 NAME = 'it\'s "100%"; --'
 QUOTED = '"' + NAME.replace('"', '""') + '"'
@@ -107,3 +114,48 @@ def test_postgres_types_that_arrow_lacks(postgres, driver):
         pipeline.run()
         counts = Query("SELECT count(*) AS n FROM odd GROUP BY odd", connection)
         assert list(counts) == [{"n": 2}, {"n": 2}]
+
+
+def test_no_rows_replace_a_table_only_when_asked(connect, save):
+    with pytest.raises(StepFailed, match="allow_empty=True"):
+        write_sql(save("id,price\n"), "t", connect, replace=True)
+    assert ids(connect) == [99]
+    write_sql(save("id,price\n"), "t", connect, replace=True, allow_empty=True)
+    write_sql(save("id,price\n"), "t", connect, replace=True)
+    assert ids(connect) == []
+
+
+def test_sqlite_keeps_nan_apart_from_null(tmp_path):
+    execute(connect := partial(sqlite3.connect, tmp_path / "data"), "CREATE TABLE t (v REAL)")
+    write_sql([{"v": float("nan")}, {"v": None}], "t", connect)
+    assert fetch(connect, "SELECT v FROM t") == [("NaN",), (None,)]
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("autocommit", [True, False])
+def test_a_failed_replace_leaves_a_mysql_table_whole(mysql, autocommit):
+    connect = partial(mysql, autocommit=autocommit)
+    execute(connect, "DROP TABLE IF EXISTS t;\nCREATE TABLE t (id INT PRIMARY KEY);\nINSERT INTO t VALUES (99)")
+    with pytest.raises(StepFailed, match="IntegrityError"):
+        write_sql([{"id": 1}, {"id": 1}], "t", connect, replace=True)
+    assert ids(connect) == [99]
+    write_sql([{"id": 1}], "t", connect, replace=True)
+    assert ids(connect) == [1]
+
+
+@pytest.fixture(scope="module")
+def mysql(tmp_path_factory):
+    """A server of our own, reached only through a socket in its folder."""
+    if not shutil.which("mysqld") or "MariaDB" in subprocess.getoutput("mysqld --version"):
+        pytest.skip("MySQL is not installed")
+    home = tmp_path_factory.mktemp("mysql")
+    server = ["mysqld", "--no-defaults", f"--datadir={home}/data", f"--user={getpass.getuser()}"]
+    subprocess.run([*server, "--initialize-insecure"], check=True, capture_output=True)
+    with subprocess.Popen([*server, "--skip-networking", "--mysqlx=0", f"--socket={home}/socket"]) as process:
+        try:
+            while process.poll() is None and not (home / "socket").exists():
+                time.sleep(0.1)
+            execute(connect := partial(pymysql.connect, unix_socket=f"{home}/socket", user="root"), "CREATE DATABASE d")
+            yield partial(connect, database="d")
+        finally:
+            process.terminate()

@@ -193,7 +193,7 @@ def test_a_failing_step_names_itself_and_changes_nothing(tmp_path, parallel):
     rows.write_parquet(tmp_path / "new.parquet")
     rows.write_sql("t", database, replace=True)
     collected = rows.sort("n").derive(ratio=lambda n: 1 / (n - 15_000), parallel=parallel).collect()
-    message = r"step 'derive ratio' failed on row 15,001 of its input, \{'n': 15000, 'key': 6\}: ZeroDivisionError"
+    message = r"step 'derive ratio' failed on row 15,001 of its input \(columns 'n', 'key'\): ZeroDivisionError"
     with pytest.raises(StepFailed, match=message) as caught:
         pipeline.run(spill_folder=tmp_path)
     assert caught.value.step == "derive ratio"
@@ -211,7 +211,7 @@ def test_a_refused_insert_keeps_the_files_back(tmp_path):
     rows = pipeline.read_rows(numbers(9))
     rows.write_csv(tmp_path / "out.csv")
     rows.write_sql("t", database)
-    with pytest.raises(StepFailed, match="step 'write t' failed: IntegrityError"):
+    with pytest.raises(StepFailed, match=r"step 'write t' failed: .*IntegrityError"):
         pipeline.run()
     assert not list(tmp_path.iterdir())
     assert database.execute("SELECT count(*) FROM t").fetchone() == (0,)
@@ -318,7 +318,11 @@ def test_a_used_up_generator_does_not_empty_the_output(tmp_path):
         (lambda rows: rows.aggregate("n", total="sum(n)"), {}, r"must be 'count' or \(column, function\)"),
         (lambda rows: rows.filter("n > 1"), {}, "must be a function"),
         (lambda rows: rows.filter(col("n") > 1 and col("n") < 5), {}, r"use &, \| and ~"),
-        (lambda rows: rows.write_sql("t", "postgresql://me:secret@db"), {}, "^(?!.*secret)the connection must be"),
+        (
+            lambda rows: rows.write_sql("t", "postgresql://me:secret@db"),
+            {},
+            "^(?!.*secret)give the id of an Airflow connection",
+        ),
         (lambda rows: rows.collect(), {"policy": "fastest"}, "the policy must be one of"),
         (lambda rows: rows.collect(), {"policy": "adaptive", "objectives": {"speed": 1}}, "the objectives are"),
         (lambda rows: rows.collect(), {"queue_mb": 0}, "queue_mb must be a positive number"),

@@ -95,7 +95,7 @@ def test_row_functions():
 
 
 def test_a_generators_error_names_its_row():
-    with pytest.raises(StepFailed, match=r"row 2 of its input, \{'n': 0\}: ZeroDivisionError"):
+    with pytest.raises(StepFailed, match=r"row 2 of its input \(columns 'n'\): ZeroDivisionError"):
         through(column("n", 1, 0), lambda flow: flow.map(lambda n: ({"m": 1 / n} for _ in "x")))
 
 
@@ -149,7 +149,7 @@ def test_kinds_of_iterables(rows):
 
 def test_a_map_gives_rows_of_any_kind_and_nothing_else():
     assert through(column("n", 1), lambda flow: flow.map(Record)) == [{"n": 1}]
-    with pytest.raises(StepFailed, match="a row must be a dict, a named tuple or a dataclass, not 0"):
+    with pytest.raises(StepFailed, match="a row must be a dict, a named tuple or a dataclass, not int"):
         through(column("n", 0), lambda flow: flow.map(lambda n: n))
 
 

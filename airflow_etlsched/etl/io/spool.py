@@ -11,7 +11,7 @@ from typing import IO
 
 import pyarrow as pa
 
-from ..io.schemas import NO_COLUMNS, conform, widen
+from .schemas import NO_COLUMNS, conform, widen
 
 
 class Spool:
