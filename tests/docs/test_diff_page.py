@@ -1,6 +1,8 @@
 import re
+import sqlite3
 import sys
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -8,7 +10,7 @@ from jinja2 import Template
 
 from airflow_etlsched.etl.diff import changes_since
 from demo.sandbox import Sandbox
-from tests.unit.etl.helpers import kinds
+from tests.unit.etl.helpers import fetch, kinds
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "diff.md").read_text()
 
@@ -38,8 +40,11 @@ def test_the_example_dag(tmp_path):
         (airflow.dags / "orders.py").write_text(next(code for code in blocks("python") if "DAG(" in code))
         airflow.run("airflow", "db", "migrate")
         airflow.sql("CREATE TABLE orders AS SELECT 7 AS id")
-        airflow.env["AIRFLOW_CONN_SHOP"] = f'{{"conn_type": "sqlite", "host": "{tmp_path / "airflow.db"}"}}'
-        printed = airflow.run("airflow", "dags", "test", "orders").stdout
+        for name, file in (("SHOP", "airflow.db"), ("WAREHOUSE", "warehouse.db")):
+            airflow.env[f"AIRFLOW_CONN_{name}"] = f'{{"conn_type": "sqlite", "host": "{tmp_path / file}"}}'
+        airflow.run("airflow", "dags", "test", "orders")
+        printed = airflow.run(sys.executable, "-c", blocks("python")[-1] + "load(0)").stdout
     (changes,) = changes_since(tmp_path / "state" / "orders", 0)
     assert kinds(changes) == {7: "insert"}
+    assert fetch(partial(sqlite3.connect, tmp_path / "warehouse.db"), "SELECT * FROM orders") == [(7,)]
     assert f"Apply {changes.path} and store 1" in printed

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from ...core.errors import InputError
@@ -107,7 +108,8 @@ class WriteCsv(FileSink):
 
     def still_fits(self, batch: pa.RecordBatch) -> bool:
         """In one column, a null is an empty line. A quoted header then tells our reader not to pass over those."""
-        has_empty_lines = batch.num_columns == 1 and is_blank(as_text(batch.column(0))).true_count
+        text = as_text(batch.column(0)) if batch.num_columns == 1 else None
+        has_empty_lines = text is not None and is_blank(text).true_count > pc.equal(text, "").true_count
         return batch.schema.names == self.schema.names and not has_empty_lines
 
     def writer(self, path: str, schema: pa.Schema) -> Writer:
