@@ -152,7 +152,8 @@ def spelled(pg, table):
 
 def test_the_list_has_every_built_in_type(pg):
     make_tables(pg)
-    query = """SELECT typname FROM pg_type WHERE typnamespace = 'pg_catalog'::regnamespace AND typtype IN ('b', 'r', 'm')
+    query = """SELECT typname FROM pg_type
+        WHERE typnamespace = 'pg_catalog'::regnamespace AND typtype IN ('b', 'r', 'm')
         AND typarray <> 0 AND oid NOT IN (SELECT atttypid FROM pg_attribute WHERE attrelid = 'alone'::regclass)"""
     assert fetch(pg, query) == [("gtsvector",)]  # which accepts no value
 
