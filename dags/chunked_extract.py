@@ -30,7 +30,7 @@ def fetch_balance(session: str, customer_id: int) -> int:
 
 @dag(schedule=None, default_args={"retries": 2}, tags=["etlsched"])
 def chunked_extract() -> None:
-    @task(params={"cost": "3s"})
+    @task(params={"etlsched": {"cost": "3s"}})
     def in_one_task() -> int:
         return for_every(customers(), fetch_balance, setup=log_in, parallel=4, reduce=sum, progress=True)
 
@@ -42,7 +42,7 @@ def chunked_extract() -> None:
         parallel=4,
         chunk_limit="20m",
         reduce=sum,
-        params={"cost": "1s", "cost_per_row": 0.001},
+        params={"etlsched": {"cost": "1s", "cost_per_row": 0.001}},
     )
 
     @task

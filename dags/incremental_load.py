@@ -24,7 +24,7 @@ START = pendulum.datetime(2027, 1, 1)
 
 @dag(schedule="@daily", start_date=START, max_active_runs=1, tags=["etlsched"])
 def incremental_load() -> None:
-    @task(params={"cost": "1s"})
+    @task(params={"etlsched": {"cost": "1s"}})
     def export(logical_date: pendulum.DateTime | None = None) -> str:
         """Stands in for the source system: each day 20 orders are archived, 20 arrive, and some move on."""
         date = (logical_date or pendulum.now("UTC")).date()
@@ -40,10 +40,15 @@ def incremental_load() -> None:
         return str(path)
 
     capture = SnapshotDiffOperator(
-        task_id="capture", path=export(), key="id", state=STATE, skip_if_unchanged=True, params={"cost": "2s"}
+        task_id="capture",
+        path=export(),
+        key="id",
+        state=STATE,
+        skip_if_unchanged=True,
+        params={"etlsched": {"cost": "2s"}},
     )
 
-    @task(params={"cost": "1s", "cost_per_row": 0.0001})
+    @task(params={"etlsched": {"cost": "1s", "cost_per_row": 0.0001}})
     def load() -> None:
         """With an Airflow connection, this task is `ApplyChangesOperator(state=..., conn_id=..., table=...)`."""
         apply_changes(STATE, partial(sqlite3.connect, HOME / "warehouse.db"), "orders")

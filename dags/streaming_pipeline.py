@@ -27,7 +27,7 @@ def pseudonym(email: str) -> str:
 
 @dag(schedule=None, tags=["etlsched"])
 def streaming_pipeline() -> None:
-    @task(params={"cost": "3s"})
+    @task(params={"etlsched": {"cost": "3s"}})
     def revenue_by_country() -> list[dict[str, object]]:
         from airflow_etlsched.etl import Pipeline, col  # here, so that parsing this file does not load Arrow
 

@@ -84,7 +84,7 @@ with DAG("million", schedule=None):
         chunk_size=100,
         parallel=2,
         reduce=lambda results: [number == result for number, result in enumerate(results)].count(True),
-        params={"cost": "7s"},
+        params={"etlsched": {"cost": "7s"}},
     )
 
 with DAG("groups", schedule=None):
