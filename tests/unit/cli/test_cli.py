@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -239,3 +240,10 @@ def test_policies_played_side_by_side_give_what_each_gives_alone(monkeypatch):
     monkeypatch.setattr("airflow_etlsched.simulation.parallel.WORTH_A_PROCESS", 0)
     trials = [(load_scenario(Path(EXAMPLE)), POLICIES[name]) for name in ("airflow", "mcmsp", "default")]
     assert [result.outcome for result in play_all(trials)] == [play(*trial).outcome for trial in trials]
+
+
+def test_version_is_the_projects(capsys):
+    project = tomllib.loads((Path(__file__).parents[3] / "pyproject.toml").read_text())["project"]
+    with pytest.raises(SystemExit) as stop:
+        main(["--version"])
+    assert (stop.value.code, capsys.readouterr().out) == (0, f"etlsched {project['version']}\n")
