@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from airflow.executors.base_executor import BaseExecutor
+from airflow.executors.executor_utils import ExecutorName
 
 if TYPE_CHECKING:
     from ..scheduler.controller import Controller
@@ -32,6 +33,10 @@ class Planning(BaseExecutor):
             return None
 
     def start(self) -> None:
+        if self.name and not self.name.alias:
+            # Airflow finds a task's executor by class name too, but pre-assigns Celery's task id only by alias or path.
+            class_name = self.name.module_path.rpartition(".")[2]
+            self.name = ExecutorName(self.name.module_path, class_name, self.name.team_name)
         if self._controller and self._controller.settings.mode == "on":
             _act_on_events()  # before local workers are forked
         super().start()  # type: ignore[no-untyped-call]
@@ -51,7 +56,7 @@ class Planning(BaseExecutor):
         return int(super().slots_available)
 
     def queue_workload(self, workload: Any, session: Any) -> None:
-        super().queue_workload(workload, session)
+        super().queue_workload(workload, session=session)
         if self._controller and (task_instance := getattr(workload, "ti", None)):
             self._controller.on_queued(task_instance.id)
 
