@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import sys
 import tempfile
@@ -17,7 +18,7 @@ from .sandbox import OURS, STOCK, Sandbox
 
 
 def timed_pass(airflow: Sandbox, executor: str, label: str) -> Pass:
-    print(f"\nexecutor = {executor}", flush=True)
+    print(f"\nexecutor = {executor}{', attached' if (executor, label) == (STOCK, 'ours') else ''}", flush=True)
     with progress() as bar:
         tasks, shown = bar.add_task("tasks done", total=None), {0}
 
@@ -30,14 +31,15 @@ def timed_pass(airflow: Sandbox, executor: str, label: str) -> Pass:
         return run_pass(airflow, executor, label, advance)
 
 
-def main() -> None:
+def main(attach: bool) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that Airflow is stopped on the way out
     with tempfile.TemporaryDirectory(prefix="etlsched-demo-") as home, Sandbox(Path(home)) as airflow:
         print(f"Starting Airflow on SQLite at {airflow.url} ...", flush=True)
         add_dags(airflow)
         install(airflow)
         contended, free = [], []
-        for executor, label in ((STOCK, "stock"), (OURS, "ours")):
+        for executor, label in ((STOCK, "stock"), (STOCK if attach else OURS, "ours")):
+            airflow.env["AIRFLOW__ETLSCHED__ATTACH"] = str(attach and label == "ours")
             contended.append(timed_pass(airflow, executor, label))
             print("  and with slots to spare ...", flush=True)
             free.append(run_with_free_slots(airflow, label))
@@ -55,4 +57,4 @@ def compare(title: str, stock: Pass, ours: Pass) -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(attach=os.environ.get("ETLSCHED_ATTACH") == "true")

@@ -7,6 +7,7 @@ from typing import Any
 # name: (type, default, description)
 OPTIONS = {
     "mode": ("string", "on", "``on`` schedules. ``shadow`` only records how it would differ. ``off`` does nothing."),
+    "attach": ("boolean", "False", "Work under whichever executor is configured, in place of naming one of ours."),
     "policy": ("string", "default", "The scheduling policy; ``etlsched compare --help`` lists them."),
     "objectives": (
         "string",

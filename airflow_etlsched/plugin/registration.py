@@ -4,6 +4,7 @@ from typing import Any
 
 from airflow.plugins_manager import AirflowPlugin
 
+from .executors import attach
 from .weights import UpwardRank
 
 
@@ -17,6 +18,7 @@ class LazyApp:
 class EtlschedPlugin(AirflowPlugin):
     name = "etlsched"
     priority_weight_strategies = [UpwardRank]  # noqa: RUF012
+    listeners = attach.listeners()
     fastapi_apps = [{"app": LazyApp(), "url_prefix": "/etlsched", "name": "etlsched"}]  # noqa: RUF012
     # Relative, so that it follows any base_url.
     external_views = [{"name": "Queue", "href": "etlsched/", "url_route": "etlsched", "destination": "nav"}]  # noqa: RUF012

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -6,12 +7,14 @@ from demo.sandbox import Sandbox, seconds
 
 HERE = Path(__file__).parent
 FAULTY = "faults.LocalExecutor"
+# With this set, the executors in `faults` are Airflow's own, and we come in through `[etlsched] attach`.
+ATTACH = {"etlsched.attach": os.environ.get("ETLSCHED_ATTACH", "false")}
 
 
 class Airflow(Sandbox):
     def __init__(self, home, dag_files, pools, database=None, settings=None, prefix=""):
         quick = {"scheduler.scheduler_idle_sleep_time": "0.2", "core.max_active_runs_per_dag": "64"}
-        super().__init__(home, database, quick | (settings or {}), prefix)
+        super().__init__(home, database, quick | ATTACH | (settings or {}), prefix)
         self.env["PYTHONPATH"] = str(HERE / "support")
         self.pools = pools
         (home / "gates").mkdir()

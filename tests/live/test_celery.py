@@ -55,6 +55,13 @@ def test_two_executors_share_one_plan(airflow):
     assert [worker_of(airflow, dag_id, "r") for dag_id in ("remote", "local")] == ["big", "-"]
 
 
+def test_a_task_that_names_celery_has_its_id_as_it_is_queued_so_that_a_crash_cannot_lose_it(airflow):
+    has_id = "dag_id != 'named' OR state != 'queued' OR external_executor_id IS NOT NULL"
+    airflow.sql(f"ALTER TABLE task_instance ADD CHECK ({has_id})")
+    airflow.trigger("named", "r")
+    airflow.finish("named")
+
+
 def test_placement_never_enters_another_teams_pool(airflow):
     airflow.sql("INSERT INTO team (name) VALUES ('theirs')")
     airflow.sql("UPDATE slot_pool SET team_name = 'theirs' WHERE pool = 'owned'")
@@ -95,3 +102,15 @@ def test_a_moved_task_that_got_stuck_goes_home_though_no_scheduler_saw_it_stall(
     airflow.open("big")
     airflow.finish("slow_at_home")
     assert (worker_of(airflow, "slow_at_home", "r"), airflow.task("slow_at_home").try_number) == ("big", 1)
+
+
+def test_attached_to_two_stock_executors_we_make_one_plan(airflow):
+    airflow.start_scheduler("CeleryExecutor,LocalExecutor", {"etlsched.attach": "true"})
+    airflow.hold("shared", "a")
+    for dag_id in ("local", "named"):
+        airflow.enqueue(dag_id, run_id="a")
+    airflow.open("shared")
+    airflow.finish("local", "named", run_id="a")
+    assert airflow.queued_at("named", run_id="a") < airflow.queued_at("local", run_id="a")
+    assert [worker_of(airflow, dag_id, "a") for dag_id in ("named", "local")] == ["big", "-"]
+    airflow.assert_never_fell_back()

@@ -168,8 +168,26 @@ def test_an_unsupported_airflow_gets_a_plain_message_and_stock_order(airflow, mo
     assert "supports Airflow 3.2 to 3.4, and this is 4.0.0; stock ordering applies" in airflow.log()
 
 
+@pytest.mark.parametrize(
+    ("attach", "order", "message"),
+    [
+        ("True", ["short", "long"], "attached to LocalExecutor"),
+        ("ture", ["long", "short"], "[etlsched] attach: 'ture' is not true or false"),
+    ],
+)
+def test_attach_plans_under_the_stock_executor(airflow, attach, order, message):
+    settings = {"etlsched.attach": attach}
+    airflow.start_scheduler(STOCK, settings)
+    assert airflow.race(attach, "short", "long") == order
+    assert message in airflow.log()
+    problems = airflow.run("etlsched", "doctor", "--json", settings=settings, check=False).stdout
+    about_us = [one["level"] for one in json.loads(problems) if "attach" in one["text"]]
+    assert about_us == ["ok" if attach == "True" else "problem"]
+
+
 def test_the_weight_strategy_works_under_the_stock_executor(airflow):
-    airflow.start_scheduler(STOCK)
+    airflow.start_scheduler(STOCK, {"etlsched.attach": "false"})
+    assert "etlsched:" not in airflow.log()
     airflow.trigger("ranked", "r")
     airflow.finish("ranked")
     order = sorted(("many", "heavy", "declared", "lowered"), key=lambda name: airflow.queued_at("ranked", name))

@@ -22,8 +22,8 @@ def airflow(tmp_path_factory, postgres, broker):
     with Airflow(tmp_path_factory.mktemp("airflow"), ["waking"], {"closed": 0}, postgres.url, settings) as airflow:
         airflow.start_worker("default", 4)
         airflow.start("triggerer", ["airflow", "triggerer", "--skip-serve-logs"])
-        for name in SCHEDULERS:
-            airflow.start_scheduler("sleeper.CeleryExecutor", name=name)
+        for name, attach in zip(SCHEDULERS, ("false", "true"), strict=True):
+            airflow.start_scheduler("sleeper.CeleryExecutor", {"etlsched.attach": attach}, name)
         yield airflow
 
 

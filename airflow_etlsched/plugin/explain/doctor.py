@@ -17,6 +17,7 @@ from sqlalchemy.orm import Session
 from ...core.errors import InputError
 from ...core.model.dag import DEFAULT_PRIORITY
 from .. import compat
+from ..executors.attach import is_attached
 from ..store import table
 from ..store.heartbeat import policy_in_force
 from ..sync.dags import AirflowDag
@@ -39,30 +40,32 @@ class Diagnosis(NamedTuple):
 def examine(session: Session) -> Iterator[Diagnosis]:
     yield Diagnosis("ok", f"Airflow {airflow_version} is supported.")
     executors = conf.get("core", "executor") or ""
-    if "airflow_etlsched." in executors:
-        yield Diagnosis("ok", f"[core] executor is {executors}.")
-    else:
-        yield Diagnosis("problem", f"[core] executor is {executors}: set it to one of airflow_etlsched's.")
     try:
+        is_named = "airflow_etlsched." in executors
+        is_in_use = is_attached() or is_named
+        if is_in_use:
+            yield Diagnosis("ok", f"[core] executor is {executors}{'' if is_named else ', and we attach to it'}.")
+        else:
+            remedy = "set it to one of airflow_etlsched's, or set [etlsched] attach = true"
+            yield Diagnosis("problem", f"[core] executor is {executors}: {remedy}.")
         context = ReadContext(session)
     except InputError as problem:
         yield Diagnosis("problem", f"{problem}. Until it is fixed, stock ordering applies.")
         return
     settings = context.settings
-    yield Diagnosis(
-        "ok" if settings.mode == "on" else "warning",
-        f"Mode is {settings.mode}, with the {settings.policy.name} policy.",
-    )
+    if is_in_use:
+        text = f"Mode is {settings.mode}, with the {settings.policy.name} policy."
+        yield Diagnosis("ok" if settings.mode == "on" else "warning", text)
 
     schedulers = live_schedulers(session)
     yield Diagnosis("ok" if schedulers else "warning", f"{schedulers} scheduler(s) alive.")
     if schedulers > 1 and session.get_bind().dialect.name != "postgresql":
         yield Diagnosis("warning", "Several schedulers keep each other's holds only on PostgreSQL.")
-    if schedulers and settings.mode != "off" and "airflow_etlsched." in executors and not table.exists(session):
+    if schedulers and settings.mode != "off" and is_in_use and not table.exists(session):
         yield Diagnosis(
             "warning", "The table etlsched_store is missing: restart the scheduler, or let it create tables."
         )
-    elif schedulers and settings.mode == "on" and "airflow_etlsched." in executors and not policy_in_force(session):
+    elif schedulers and settings.mode == "on" and is_in_use and not policy_in_force(session):
         yield Diagnosis(
             "problem", "No scheduler is planning. Restart it if it is older than this setting, or read its log."
         )
@@ -163,7 +166,7 @@ def _history_findings(session: Session) -> Iterator[Diagnosis]:
         for scheduled, queued, _, ran in tasks
     )
     if held < 0.02:
-        yield Diagnosis("warning", "Recent tasks hardly waited for slots, so there is little to gain.")
+        yield Diagnosis("warning", "Recent tasks hardly waited for slots, so their order has little to gain.")
     else:
         how_long = f"over {LONG_WAIT:.0f} s, or longer than they ran"
         yield Diagnosis("ok", f"{held:.0%} of recent tasks waited for a slot {how_long}: their order matters.")

@@ -9,6 +9,7 @@ from sqlalchemy import text
 import airflow_etlsched
 from airflow_etlsched.core.policies import POLICIES
 from airflow_etlsched.plugin import compat
+from airflow_etlsched.plugin.executors.attach import is_attached
 from airflow_etlsched.plugin.scheduler import gate, planner
 
 real_decide = planner.decide
@@ -36,4 +37,5 @@ if version := os.environ.get("PRETEND_AIRFLOW"):
 
 
 def __getattr__(name):
-    return getattr(airflow_etlsched, name)
+    ours = getattr(airflow_etlsched, name)
+    return ours.__bases__[1] if is_attached() else ours

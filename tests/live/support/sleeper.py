@@ -10,9 +10,9 @@ from pathlib import Path
 from airflow.jobs.scheduler_job_runner import SchedulerJobRunner
 from airflow.models.dagrun import DagRun
 from airflow.utils.event_scheduler import EventScheduler
+from faults import __getattr__  # noqa: F401
 from sqlalchemy import text
 
-import airflow_etlsched
 from airflow_etlsched.plugin.scheduler.wake import agenda
 
 HOME = Path(os.environ["AIRFLOW_HOME"])
@@ -52,7 +52,3 @@ def fingerprints(session, run_ids):
 
 EventScheduler.run, SchedulerJobRunner._schedule_dag_run = run_timers, examine
 DagRun.get_running_dag_runs_to_examine, agenda.fingerprints = query, fingerprints
-
-
-def __getattr__(name):
-    return getattr(airflow_etlsched, name)
