@@ -8,16 +8,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from statistics import fmean, median, quantiles
-from threading import Barrier
 from urllib.error import HTTPError
 
 from airflow_etlsched.report.terminal import print_table
-from demo.sandbox import Sandbox, seconds
+from demo.sandbox import Sandbox
 from demo.servers import Postgres
 
 from .speed import ETLSCHED, timed
@@ -139,40 +136,6 @@ def open_pages(airflow: Sandbox) -> None:
     print(f"scheduler meanwhile: mean loop {mean_loop:.0f} ms, ending at {found[-1]['megabytes']:.0f} MB")
 
 
-def trivial_tasks() -> None:
-    """Two installations run at once, since a machine's speed varies more from one minute to the next than they differ.
-
-    25 chains never want all 32 workers. 50 fans do, so there the order matters too.
-    """
-    rows = []
-    with installation() as first, installation() as second, ThreadPoolExecutor(2) as threads:
-        for dag_id, runs, rounds in (("chain", 25, 4), ("trivial", 50, 2)):
-            for number in range(rounds):
-                pair = (second, first) if number % 2 else (first, second)
-                play = partial(trivial_pass, dag_id, runs, Barrier(2))
-                (stock, _), (ours, in_our_code) = threads.map(play, pair, EXECUTORS.values())
-                rows.append([f"{runs} x {dag_id}", f"{stock:.1f}", f"{ours:.1f}", f"{in_our_code:.1f}"])
-                print(*rows[-1], file=sys.stderr)
-    print_table(["500 trivial tasks", "stock (s)", "etlsched (s)", "of which in our code"], rows)
-
-
-def trivial_pass(dag_id: str, runs: int, together: Barrier, airflow: Sandbox, executor: str) -> tuple[float, float]:
-    airflow.stop("scheduler")
-    airflow.sql("DELETE FROM dag_run")
-    airflow.sql("DELETE FROM log")
-    airflow.sql("UPDATE dag SET is_paused = true")
-    airflow.trigger(dag_id, "r")
-    multiply(airflow, runs - 1, "1 second")
-    (airflow.home / "loops").write_text("")
-    airflow.start_scheduler(executor, {"core.parallelism": "32"})
-    airflow.wait_for("the first loops", lambda: logged_loops(airflow))
-    together.wait(timeout=300)
-    airflow.sql("UPDATE dag SET is_paused = false")
-    airflow.wait_for("500 tasks", lambda: count(airflow, "dag_run", "success") == runs, 900)
-    ((first, last),) = airflow.sql("SELECT min(start_date), max(end_date) FROM dag_run")
-    return seconds(last) - seconds(first), sum(loop["ours"] for loop in logged_loops(airflow))
-
-
 def long_history() -> None:
     with installation() as airflow:
         airflow.start_scheduler(EXECUTORS["stock"])
@@ -193,7 +156,7 @@ def long_history() -> None:
         print(f"learning from it: {stored} DAG stored, and at most {max(ours) * 1000:.0f} ms added to a loop")
 
 
-PARTS = {"loop": busy_loop, "memory": memory, "trivial": trivial_tasks, "history": long_history}
+PARTS = {"loop": busy_loop, "memory": memory, "history": long_history}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

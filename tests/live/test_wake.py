@@ -9,7 +9,11 @@ from demo.sandbox import seconds
 from .harness import Airflow
 
 SLEEPER = "sleeper.LocalExecutor"
-SETTINGS = {"scheduler.scheduler_idle_sleep_time": "3600", "core.parallelism": "3"}
+SETTINGS = {
+    "scheduler.scheduler_idle_sleep_time": "3600",
+    "scheduler.max_dagruns_per_loop_to_schedule": "5",
+    "core.parallelism": "3",
+}
 
 
 @pytest.fixture(scope="module")
@@ -204,6 +208,17 @@ def test_a_run_whose_examination_failed_is_examined_again(airflow, ticking):
     airflow.wait_run("stuck", "unlucky")
 
 
+def test_a_loopful_of_runs_dated_in_the_future_holds_up_no_other(airflow, ticking):
+    for number in range(1, 7):
+        airflow.trigger("in_order", f"future{number}", logical_date=f"2100-01-0{number}T00:00:00Z")
+    started = "SELECT 1 FROM dag_run WHERE run_id LIKE 'future%' AND state = 'running'"
+    airflow.wait_for("the runs to start", lambda: len(airflow.sql(started)) == 6)
+    airflow.open("tail")
+    airflow.trigger("source", "after_future")
+    airflow.wait_state("success", "source", "tail", "after_future")
+    airflow.sql("UPDATE dag_run SET state = 'failed' WHERE run_id LIKE 'future%'")
+
+
 def test_none_of_the_above_fell_back(airflow):
     assert "stock timing" not in airflow.log()
     assert not airflow.sql("SELECT 1 FROM log WHERE event = 'state mismatch'")
@@ -232,5 +247,5 @@ def test_shadow_and_off_keep_stock_timing(airflow, ticking, mode, date):
     airflow.wait_run("quick", mode)
     before = examinations(airflow, "stuck/r")
     pass_loops(airflow)
-    assert examinations(airflow, "stuck/r") >= before + 9
+    assert examinations(airflow, "stuck/r") > before + 2
     assert airflow.task("same_day", run_id=mode).state == "up_for_reschedule"

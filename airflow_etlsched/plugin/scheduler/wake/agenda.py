@@ -30,6 +30,7 @@ class TrackedRun:
     dag_id: str
     fingerprint: Fingerprint | None = None
     is_settled: bool = False  # examined since its fingerprint was read, and nothing came of it
+    was_passed_by: bool = False  # when it was last chosen, Airflow decided nothing about it
     due: float = math.inf
     examined_at: float = -math.inf
     examination_seconds: float = 0.0
@@ -77,6 +78,10 @@ class Agenda:
             self._routine.pop(run_id, None)
         return self._chosen
 
+    def passed_by(self) -> list[int]:
+        """Such a run may look new for ever, as one whose logical date is in the future does."""
+        return [run_id for run_id, run in self._runs.items() if run.was_passed_by]
+
     def _audit(self) -> list[int]:
         """A spare loop examines one settled run all the same, in case it depends on something that we do not read."""
         now = time.monotonic()
@@ -104,6 +109,8 @@ class Agenda:
         changes = self._follow_running_runs(session) if any_running or self._runs else {}
         taken = [run_id for run_id in self._chosen if run_id in self._runs]
         examined, self._examined, self._chosen = self._examined, {}, []
+        for run_id in taken:
+            self._runs[run_id].was_passed_by = run_id not in examined
         started, turn = time.monotonic(), self._take_turn()
         run_ids = dict.fromkeys(taken + turn)
         found = fingerprints(session, run_ids) if run_ids else {}

@@ -12,7 +12,7 @@ from typing import Any
 from airflow.executors.local_executor import LocalExecutor
 from airflow.jobs import scheduler_job_runner
 from airflow.models.dagrun import DagRun
-from sqlalchemy import event, or_
+from sqlalchemy import event
 from sqlalchemy.orm import ORMExecuteState, Session
 
 from .inputs import Examination
@@ -85,13 +85,12 @@ class LoopHooks:
         chosen, session = self._chosen, kwargs.get("session")
         if chosen is None or not isinstance(session, Session):
             return stock(*args, **kwargs)
+        is_new = DagRun.last_scheduling_decision.is_(None) & DagRun.id.not_in(self.waker.agenda.passed_by())
 
         def narrow(execution: ORMExecuteState) -> None:
             statement: Any = execution.statement
             if execution.is_select and not self._was_narrowed and statement.column_descriptions[0]["expr"] is DagRun:
-                execution.statement = statement.where(
-                    or_(DagRun.id.in_(chosen), DagRun.last_scheduling_decision.is_(None))
-                )
+                execution.statement = statement.where(DagRun.id.in_(chosen) | is_new)
                 self._was_narrowed = True
 
         event.listen(session, "do_orm_execute", narrow)
