@@ -27,7 +27,8 @@ def airflow(tmp_path_factory):
 @pytest.fixture
 def ticking(airflow):
     airflow.open("ticking")
-    airflow.trigger("quick", f"to_wake_{time.time_ns()}")
+    airflow.trigger("quick", run_id := f"to_wake_{time.time_ns()}")
+    airflow.wait_run("quick", run_id)
     yield
     airflow.close("ticking")
     airflow.fault("")
