@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 
 from ..etl.diff import Database, diff
-from ..etl.diff.options import MEMORY_LIMIT, Progress
-from ..etl.diff.sources import Source
+from ..etl.diff.options import MEMORY_LIMIT, OnStep
+from ..etl.io.sources import Source
 from ..report.wording import printable
 from .output import print_json
 
@@ -57,7 +57,7 @@ def _names(lists: list[str]) -> list[str]:
 
 
 @contextmanager
-def _progress() -> Iterator[Progress | None]:
+def _progress() -> Iterator[OnStep | None]:
     if not sys.stderr.isatty():
         yield None
         return

@@ -1,6 +1,6 @@
 """A cluster policy that keeps, in the serialized DAG, the arguments of a sensor that Airflow would drop.
 
-Every Airflow process loads this, so it imports next to nothing. It changes nothing unless our executor is configured.
+Every Airflow process loads this, so it imports next to nothing. It changes nothing unless etlsched is switched on.
 """
 
 from __future__ import annotations
@@ -52,5 +52,7 @@ def task_policy(task: Any) -> None:
 def _is_in_use() -> bool:
     from airflow.configuration import conf
 
+    from .executors.attach import is_attached
+
     mode = (conf.get("etlsched", "mode", fallback="on") or "on").strip().lower()
-    return "airflow_etlsched." in (conf.get("core", "executor") or "") and mode not in ("off", "false")
+    return ("airflow_etlsched." in (conf.get("core", "executor") or "") or is_attached()) and mode not in ("off", "false")

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Names: TypeAlias = str | Sequence[str]
 EngineChoice: TypeAlias = "str | SparkSession"
-Progress: TypeAlias = Callable[[str], object]
+OnStep: TypeAlias = Callable[[str], object]
 
 MEMORY_LIMIT = "1.5GB"
 FORMATS = ("parquet", "csv")
@@ -30,7 +30,7 @@ class Options:
     for_spreadsheet: bool = False
     engine: EngineChoice = "duckdb"
     memory_limit: str = MEMORY_LIMIT
-    progress: Progress | None = None
+    progress: OnStep | None = None
 
     def __post_init__(self) -> None:
         if not self.key:
@@ -41,7 +41,7 @@ class Options:
             raise InputError("only a CSV result can be written for a spreadsheet")
         if isinstance(self.engine, str) and self.engine not in ("duckdb", "spark"):
             raise InputError(f"the engine must be duckdb or spark, not {self.engine!r}")
-        read_encoding(self.encoding)
+        object.__setattr__(self, "encoding", read_encoding(self.encoding))
 
     def announce(self, step: str) -> None:
         if self.progress:

@@ -100,4 +100,4 @@ def test_installing_alone_changes_no_dag(environment):
         ExternalTaskSensor(task_id="t", external_dag_id="other", timeout=60)
     assert "etlsched_sensor" not in serialize(dag, environment)
     assert how_it_waits(dag, environment) == (True, True, None)
-    assert "etlsched_sensor" in serialize(dag)
+    assert "etlsched_sensor" in serialize(dag, {"AIRFLOW__ETLSCHED__ATTACH": "true"})
