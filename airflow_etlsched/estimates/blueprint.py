@@ -18,7 +18,7 @@ class Outline:
     width: int | None = None  # of a mapped task, if the DAG fixes it
     repeats: bool = False  # it is in a loop, so its executions come one after another
     speeds: dict[str, float] | None = None  # the pools that it may use, when no hint or setting names them
-    only_waits: bool = False  # its past durations are other tasks', which the plan already counts
+    only_waits: bool = False  # a sensor on another DAG: its past durations measure that DAG, and are ignored
     instant: bool = False  # Airflow finishes it without a worker
 
 

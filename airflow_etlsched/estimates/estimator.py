@@ -103,7 +103,7 @@ class Estimator:
         return memory.tasks if memory else {}
 
     def speeds(self, outline: Outline) -> dict[str, float]:
-        """The pools that the task may use, with their speeds against its own. A mapping in its hints decides alone."""
+        """The pools that the task may use, with their speeds against its own. Hints by pool override the settings."""
         for hint in (outline.hints.cost, outline.hints.cost_per_row):
             if isinstance(hint, dict):
                 return dict.fromkeys(hint, 1.0)
@@ -112,7 +112,7 @@ class Estimator:
         home = outline.task.pool
         for group in self.interchangeable:
             if home in group:
-                # A queue of its own may stand for a GPU or another language.
+                # A task that names a queue may need what its workers have, such as a GPU, so no move may change it.
                 keeps_queue = outline.queue not in (None, self.queues.get(home))
                 return {
                     pool: speed / group[home]
@@ -155,13 +155,14 @@ class Estimator:
         }
 
     def _borrow(self, blueprint: Blueprint, found: Estimates) -> None:
-        lenders: dict[object, list[float]] = defaultdict(list)
+        """A task with neither hints nor history takes the median of the most similar tasks that have some."""
+        known_by_kind: dict[object, list[float]] = defaultdict(list)
         for outline in blueprint.outlines:
             if (own := found[outline.task.task_id]) and not (outline.instant or outline.only_waits):
                 mean = fmean([estimate.seconds for estimate in own.values()])
-                for kin in (_siblings(outline), outline.operator, None):
-                    lenders[kin].append(mean)
-        usual = {kin: median(values) for kin, values in lenders.items()}
+                for kind in (_siblings(outline), outline.operator, None):
+                    known_by_kind[kind].append(mean)
+        usual = {kind: median(values) for kind, values in known_by_kind.items()}
         in_all_dags = self.memory.usual_seconds("")
 
         @cache

@@ -44,7 +44,7 @@ class TaskMemory(Struct, omit_defaults=True):
     def usual_count(self) -> float:
         """How often it runs at all, times its usual width or passes when it does."""
         widths = [float(count) for count in self.counts if count]
-        # One imagined run on top keeps a branch that has never been taken from costing nothing.
+        # Counting one extra run in which it ran keeps a branch that has never been taken from costing nothing.
         return (len(widths) + 1) / (len(self.counts) + 1) * (series.typical(widths) if widths else 1.0)
 
 

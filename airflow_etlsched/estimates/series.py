@@ -11,7 +11,7 @@ from msgspec import Struct
 
 WINDOW = 20  # runs
 DECAY = 0.85  # weight of a run against the one after it
-OUTLIER = 2.5  # times the median, either way, beyond which a run counts no further
+OUTLIER = 2.5  # no run counts as more than this many times the median
 CHANGE_RUNS = 3
 SMALLEST_CHANGE = 0.25  # ln of a ratio
 PRIOR_SPREAD = 0.3
@@ -41,7 +41,7 @@ def add(samples: list[Sample], seconds: float, rows: float | None) -> None:
     older, latest = samples[:-CHANGE_RUNS], [sample.error or 0.0 for sample in samples[-CHANGE_RUNS:]]
     if older:
         threshold = max(SMALLEST_CHANGE, 1.3 * spread(older))
-        # A new size is not a change: it is what the line is fitted from.
+        # Several runs in a row that miss the same way replace the older ones, unless their row counts explain it.
         if (min(latest) > threshold or max(latest) < -threshold) and not _explained_by_rows(samples):
             del samples[:-CHANGE_RUNS]
             for sample in samples:

@@ -55,4 +55,5 @@ def _is_in_use() -> bool:
     from .executors.attach import is_attached
 
     mode = (conf.get("etlsched", "mode", fallback="on") or "on").strip().lower()
-    return ("airflow_etlsched." in (conf.get("core", "executor") or "") or is_attached()) and mode not in ("off", "false")
+    is_named = "airflow_etlsched." in (conf.get("core", "executor") or "")
+    return (is_named or is_attached()) and mode not in ("off", "false")

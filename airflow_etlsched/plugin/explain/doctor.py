@@ -60,7 +60,7 @@ def examine(session: Session) -> Iterator[Diagnosis]:
     schedulers = live_schedulers(session)
     yield Diagnosis("ok" if schedulers else "warning", f"{schedulers} scheduler(s) alive.")
     if schedulers > 1 and session.get_bind().dialect.name != "postgresql":
-        yield Diagnosis("warning", "Several schedulers keep each other's holds only on PostgreSQL.")
+        yield Diagnosis("warning", "Except on PostgreSQL, one scheduler may start a task that another holds back.")
     if schedulers and settings.mode != "off" and is_in_use and not table.exists(session):
         yield Diagnosis(
             "warning", "The table etlsched_store is missing: restart the scheduler, or let it create tables."
@@ -190,5 +190,5 @@ def _history_findings(session: Session) -> Iterator[Diagnosis]:
     )
     if late > len(runs) / 4:
         yield Diagnosis(
-            "warning", f"{late} of the last {len(runs)} runs waited to start, which max_active_runs decides, not we."
+            "warning", f"{late} of the last {len(runs)} runs were held back by max_active_runs, which no order changes."
         )

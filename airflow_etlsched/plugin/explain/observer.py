@@ -109,7 +109,7 @@ def live_schedulers(session: Session) -> int:
 
 
 class Observer:
-    """It only reads. Kept between looks, it reads only what has changed."""
+    """It never writes. A later snapshot reads only what has changed since the last."""
 
     def __init__(self, session: Session) -> None:
         self._context = ReadContext(session)

@@ -146,7 +146,7 @@ def _in_the_queue(snapshot: Snapshot, task: Waiting, may_read: MayRead) -> list[
         said.append(f"It should start {moment(task.expected_start, now)}, in pool {task.pool}.")
     run = next((run for run in snapshot.runs if (run.dag_id, run.run_id) == (task.dag_id, task.run_id)), None)
     if run and run.promised and run.promised > now:
-        said.append(f"max_delay has its run end {moment(run.promised, now)} at the latest.")
+        said.append(f"Under max_delay, its run should end {moment(run.promised, now)} at the latest.")
     if snapshot.policy is None:
         said.append("etlsched is not ordering tasks here, so this is stock Airflow's order.")
     return said

@@ -41,7 +41,7 @@ class Execution:
     first_start: float | None  # of its first try
     seconds: float | None = None  # on a worker in its last try; None unless that worker reported success
     held: float = 0.0  # on a worker in all its tries
-    stints: int = 0
+    stints: int = 0  # how many times it had a worker
 
 
 def finished_runs() -> Any:
@@ -83,7 +83,7 @@ def read_executions(session: Session, run_ids: list[int]) -> dict[int, list[Exec
             if run_id in has_log:
                 _measure(execution, try_number, logged.get((run_id, task_id, index, region), []))
             else:
-                # The audit log has been cleaned. Being queued again after its start shows that it was away.
+                # The audit log has been cleaned. A task queued after its own start was deferred, so it has no duration.
                 execution.held, execution.stints = end - max(start, queued), 1
                 execution.seconds = execution.held if state == "success" and queued <= start else None
         found[run_id].append(execution)
@@ -106,7 +106,7 @@ def _measure(execution: Execution, last_try: int, events: list[tuple[datetime, i
             execution.stints += 1
             began = None
         last_event = event
-    # A single stint is timed better by the worker than by the log's entries around it.
+    # A try that never left its worker is timed better by its own row than by the audit log.
     seconds = sum(in_last_try) if len(in_last_try) > 1 else execution.end - execution.start
     execution.held += seconds
     if last_event == execution.state == "success" and in_last_try:

@@ -43,7 +43,7 @@ class Learner:
         self._estimator = estimator
         self._dag_cache = dag_cache
         self.persists: bool | None = None
-        self._from_the_future: set[str] = set()  # DAGs whose stored memory a newer release wrote
+        self._newer_format: set[str] = set()  # DAGs whose stored memory a newer release wrote
         self._to_do: dict[str, list[Any] | None] = {}  # each DAG's unlearned runs, once they have been listed
         self._active: set[tuple[str, int]] = set()
         self._seen: set[str] = set()
@@ -55,7 +55,7 @@ class Learner:
         started = time.monotonic()
         if started < self._paused_until or not (self._to_do or started >= self._next_look):
             return set()
-        self._paused_until = started + RETRY_SECONDS  # stays if this step raises
+        self._paused_until = started + RETRY_SECONDS  # undone below, unless this step raises
         if self.persists is None:
             self.persists = _create_store()
         changed: set[str] = set()
@@ -67,7 +67,7 @@ class Learner:
                 pending = self._to_do.pop(dag_id)  # so that a DAG that fails does not block the others
                 if pending is None:
                     known = self._estimator.memory.dags.get(dag_id)
-                    pending = self._open(session, dag_id)
+                    pending = self._unlearned_runs(session, dag_id)
                     if self._estimator.memory.dags.get(dag_id) is not known:
                         changed.add(dag_id)
                 elif pending:
@@ -89,7 +89,7 @@ class Learner:
                 if dag_id not in self._estimator.memory.dags and (memory := self._decode(dag_id, stored)):
                     self._estimator.memory.put(dag_id, memory)  # tasks with no history borrow from other DAGs
         for dag_id in dag_ids:
-            for run in reversed(self._open(session, dag_id)):
+            for run in reversed(self._unlearned_runs(session, dag_id)):
                 self._learn_run(session, run)
 
     def _look_for_work(self, session: Session, now: float) -> None:
@@ -106,8 +106,8 @@ class Learner:
             for dag_id in session.scalars(select(DagModel.dag_id).where(~DagModel.is_stale)):
                 self._to_do.setdefault(dag_id)
 
-    def _open(self, session: Session, dag_id: str) -> list[Any]:
-        """Take over what is stored, if another scheduler is ahead of us, and list the runs after it, newest first."""
+    def _unlearned_runs(self, session: Session, dag_id: str) -> list[Any]:
+        """Adopt the stored estimates if they are newer than ours, and list the runs not yet learned, newest first."""
         memory = self._estimator.memory
         until = memory.dags[dag_id].learned_until if dag_id in memory.dags else 0.0
         if self.persists and (stored := table.read(session, KIND, dag_id).get(dag_id)):
@@ -123,7 +123,7 @@ class Learner:
         try:
             if msgspec.json.decode(stored, type=_Header).format <= FORMAT:
                 return DagMemory.decode(stored)
-            self._from_the_future.add(dag_id)
+            self._newer_format.add(dag_id)
             report_once(f"DAG {dag_id!r}: a newer release stored its estimates; they are left alone and learned anew")
         except msgspec.DecodeError as problem:
             report_once(f"DAG {dag_id!r}: its stored estimates cannot be read ({problem}) and are learned anew")
@@ -151,7 +151,7 @@ class Learner:
             compat.metrics().gauge("etlsched.estimate_error", math.expm1(sum(errors) / len(errors)))
 
     def _save(self, session: Session, dag_id: str) -> None:
-        if self.persists and dag_id not in self._from_the_future:
+        if self.persists and dag_id not in self._newer_format:
             try:
                 table.write(session, KIND, dag_id, self._estimator.memory.dags[dag_id].encode())
                 session.commit()

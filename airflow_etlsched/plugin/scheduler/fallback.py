@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from .. import compat
 
-REST_PER_OVERRUN = 10  # times as long as a plan took that was over budget
+REST_PER_OVERRUN = 10  # after a plan over budget, stock ordering lasts this many times as long as the plan took
 MAX_REST = 300.0
 TRACEBACK_INTERVAL = 60.0
 
@@ -55,6 +55,6 @@ class Fallback:
         if not self.is_permanent:
             self.is_permanent = True
             log.error(
-                "etlsched: this Airflow queues tasks without passing the point where we plan, "
+                "etlsched: this Airflow queues tasks without asking our executor first, "
                 "so etlsched stands aside and stock ordering applies until the scheduler restarts"
             )

@@ -30,7 +30,7 @@ from .review_pace import ReviewPace
 MAX_GRACE = 30.0  # seconds
 MAX_REFUSALS = 3
 REFUSAL_MEMORY = 60.0  # seconds
-TRUST_ROOM = 10.0  # seconds; a pool may shrink, or a task be cleared
+ROOM_SECONDS = 10.0  # how long "room for all" is trusted: a pool may shrink, or a task be cleared
 
 
 @dataclass(slots=True)
@@ -46,7 +46,7 @@ class Planner:
     def __init__(self, sync: StateSync) -> None:
         self.sync = sync
         self._batch = conf.getint("scheduler", "max_tis_per_query") or None
-        self._max_nudges = conf.getint("scheduler", "max_dagruns_per_loop_to_schedule") // 2
+        self._max_put_first = conf.getint("scheduler", "max_dagruns_per_loop_to_schedule") // 2
         self._refusals: dict[Any, int] = {}
         self._refused_at: dict[Any, tuple[float, RunKey]] = {}
         self._room_until = -math.inf
@@ -67,7 +67,7 @@ class Planner:
         another's way."""
         now = time.time()
         self._room_until = -math.inf
-        self._forgive(now)
+        self._forget_old_refusals(now)
         self.sync.update(session, now, limits, lambda: time.monotonic() > deadline)
         has_room = self._has_room(limits.parallelism)
         if self._reviews:
@@ -80,9 +80,9 @@ class Planner:
         plan = decide(sync.state, self.policy, out_of_time=lambda: time.monotonic() > deadline)
         _report_small_pools(sync.state)
         if has_room:
-            self._room_until = time.monotonic() + TRUST_ROOM
+            self._room_until = time.monotonic() + ROOM_SECONDS
 
-        # Airflow admits one batch a loop, in its own order. Under contention, only the front of a plan is sound alone.
+        # Airflow admits at most one batch a loop, in its own order, so a longer list would let it skip our first.
         scheduled = [(job, row) for job in plan.starts if (row := sync.views[job.run.key].rows.get(job))]
         chosen = {row.id: job for job, row in (scheduled if has_room else scheduled[: self._batch])}
         left_to_airflow = [
@@ -97,14 +97,14 @@ class Planner:
 
     def _has_room(self, parallelism: float) -> bool:
         views = self.sync.views.values()
-        # Past two batches, the order of admission would cost some task more than one loop.
+        # With more than two batches of tasks, order matters even if all fit: the last would wait several loops.
         workers = min(parallelism, 2 * (self._batch or math.inf))
         is_known = not any(view.may_widen or view.unknown for view in views)
         return is_known and room_for_all((view.run for view in views), self.sync.state.capacity, workers)
 
     def carry_out(self, session: Session, decision: Decision) -> None:
         self._move(session, decision)
-        self._nudge(session, decision)
+        self._examine_first(session, decision)
 
     def _move(self, session: Session, decision: Decision) -> None:
         wanted = []
@@ -122,12 +122,12 @@ class Planner:
                 if row.id not in moved:
                     decision.passes.ids.remove(row.id)
 
-    def _nudge(self, session: Session, decision: Decision) -> None:
-        """Airflow looks at a few runs a loop, longest unseen first. Put next those for which slots are being kept."""
+    def _examine_first(self, session: Session, decision: Decision) -> None:
+        """Airflow examines only a few runs in each loop. Put first those whose next task we are keeping a slot for."""
         views = self.sync.views
         keys = list({job.run.key: None for job in decision.plan.starts if job not in views[job.run.key].rows})
-        if keys and len(views) > 2 * self._max_nudges:
-            runs = select(DagRun.id).where(tuple_(DagRun.dag_id, DagRun.run_id).in_(keys[: self._max_nudges]))
+        if keys and len(views) > 2 * self._max_put_first:
+            runs = select(DagRun.id).where(tuple_(DagRun.dag_id, DagRun.run_id).in_(keys[: self._max_put_first]))
             locked = list(session.scalars(with_row_locks(runs, of=DagRun, session=session, skip_locked=True)))
             change = update(DagRun).where(DagRun.id.in_(locked)).values(last_scheduling_decision=None)
             session.execute(change.execution_options(synchronize_session=False))
@@ -151,7 +151,7 @@ class Planner:
         self._loop_seconds += (seconds - self._loop_seconds) / 4
         self.sync.grace = min(max(MIN_GRACE, 3 * self._loop_seconds), MAX_GRACE)
 
-    def _forgive(self, now: float) -> None:
+    def _forget_old_refusals(self, now: float) -> None:
         for row_id, (when, key) in list(self._refused_at.items()):
             if now - when > REFUSAL_MEMORY:
                 del self._refused_at[row_id]
@@ -160,7 +160,7 @@ class Planner:
 
 
 def _report_small_pools(state: State) -> None:
-    """Airflow would log this, but it never sees these tasks."""
+    """Stock Airflow logs these problems, but we hide the tasks that have them from it."""
     for pool in state.wanted:
         if pool.name not in state.capacity:
             report_once(f"tasks wait for pool {pool.name!r}, which does not exist")

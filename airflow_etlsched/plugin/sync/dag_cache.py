@@ -58,7 +58,7 @@ class DagCache:
         return self.version(session, newest) if newest else self.latest(session, dag_id)
 
     def forget_stale(self, session: Session) -> None:
-        """Airflow rewrites a version in place while no task has used it."""
+        """Forget versions that are unused or have changed: Airflow rewrites a version until a task has used it."""
         self._latest = {}
         oldest = time.monotonic() - KEEP_UNUSED
         hashes: dict[Any, str] = {}

@@ -102,7 +102,7 @@ def _plain(value: Any, default: Any) -> Any:
 
 
 def _arguments(operator: Any) -> dict[str, Any]:
-    """Not through `getattr`: Airflow words an error for each one that is missing, which is most of them."""
+    """As a mapping, because `getattr` is slow for a missing argument: Airflow builds an error message for each."""
     arguments: dict[str, Any] = operator.partial_kwargs if operator.is_mapped else vars(operator)
     return arguments
 
@@ -123,7 +123,7 @@ def _weight_rule(rule: object) -> str:
 def _fixed_width(operator: Any) -> int | None:
     try:
         return int(operator.get_parse_time_mapped_ti_count())
-    except Exception:  # Airflow has one class for "not mapped" and one for "not known yet", and moves them
+    except Exception:  # "not mapped" or "not known yet": the modules of these errors differ between Airflow versions
         return None
 
 

@@ -19,7 +19,7 @@ class ExecutorLimits:
         self.parallelism: float = min(sum(executor.parallelism for executor in executors), compat.parallelism())
         self.free_workers: float = self.parallelism - sum(executor.slots_occupied for executor in executors)
         self._limits: dict[Any, Limit] = {
-            executor: (("executor", str(number), "", ""), executor.parallelism)  # longer than any task's key
+            executor: (("executor", str(number), "", ""), executor.parallelism)  # no task's own key has 4 parts
             for number, executor in enumerate(executors)
             if executor.parallelism < self.parallelism
         }
@@ -45,5 +45,5 @@ class ExecutorLimits:
         return None
 
     def occupied(self) -> dict[tuple[str, ...], int]:
-        """The database has every scheduler's tasks, and these limits are on this one's."""
+        """Asked of the executors: the database also counts other schedulers' tasks, which these limits do not."""
         return {key: executor.slots_occupied for executor, (key, _) in self._limits.items()}

@@ -53,7 +53,7 @@ class PoolRow:
     slots: float
     free: float
     team: str | None
-    # Only on the queue that a task moved here would take, if the pool has one.
+    # If the pool has a queue in `interchangeable_pools`, these two count only the tasks on that queue.
     running: int = 0
     queued_since: datetime | None = None
 
@@ -96,6 +96,7 @@ def run_fingerprints(session: Session) -> dict[RunKey, tuple[Any, ...]]:
 
 @cache
 def _fingerprints() -> Any:
+    # Far apart, so that a sum of them changes whenever a task changes state.
     weights = {"scheduled": 1, "queued": 1009, "running": 1000003, **dict.fromkeys(PARKED_STATES, 100000007)}
     active = (
         select(
@@ -124,6 +125,7 @@ def runs(session: Session, ids: list[int]) -> list[Any]:
 
 @cache
 def _headers() -> Any:
+    # A cleared or manual run counts as a backfill if its DAG has a run of a later date.
     later = aliased(DagRun)
     was_cleared = DagRun.clear_number > 0
     newer_date = exists().where(

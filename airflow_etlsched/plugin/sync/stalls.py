@@ -18,11 +18,14 @@ class StalledPools:
     def __init__(self, stalled_after: float) -> None:
         self._stalled_after = stalled_after
         self.pools: dict[str, float] = {}  # and when each was last seen stalled
-        self.stuck_rows: dict[Any, float] = {}  # ids of rows that we moved to one
+        self.stuck_rows: dict[Any, float] = {}  # ids of rows that we moved to a stalled pool, and when
         self._announced: set[str] = set()
 
     def update(self, pools: Mapping[str, PoolRow], now: float) -> bool:
-        """True if the set has changed. An empty queue is no sign of life: Airflow takes stuck tasks back."""
+        """True if the set of stalled pools has changed.
+
+        Only a running task shows that a pool has workers: its queue also empties when Airflow takes stuck tasks back.
+        """
         for name, pool in pools.items():
             if pool.running or now - self.pools.get(name, now) > TRY_AGAIN_AFTER:
                 self.pools.pop(name, None)
@@ -36,6 +39,6 @@ class StalledPools:
         return before != self._announced
 
     def note_stuck(self, row: Any, now: float) -> None:
-        """Airflow has taken back a row that we moved."""
+        """A row that we moved stayed queued until Airflow's task_queued_timeout."""
         if row.id not in self.stuck_rows:
             self.pools[row.pool] = self.stuck_rows[row.id] = now

@@ -135,4 +135,4 @@ class StateSync:
         if view := self.views.pop(key, None):
             for run in (view.run, *view.consumers):
                 self.state.depart(run)
-                run.jobs = []  # or the cycle would keep it until a full garbage collection
+                run.jobs = []  # breaks the run-job reference cycle, so that no garbage collection is needed

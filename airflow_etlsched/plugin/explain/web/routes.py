@@ -104,7 +104,7 @@ def post_boost(
     _require(user, "PUT", dag_id, DagAccessEntity.RUN)
     with create_session(scoped=False) as session:
         boosts = boost(session, dag_id, run_id, None if undo else seconds, user.get_name())
-    snapshots.hurry()
+    snapshots.expire()
     return _json(boosts)
 
 

@@ -12,7 +12,7 @@ from airflow.utils.session import create_session
 from ..observer import Observer, Snapshot
 
 MIN_INTERVAL = 2.0
-REST_PER_LOOK = 4  # so that forecasting takes at most a fifth of the API server's time
+REST_PER_SNAPSHOT = 4  # so that forecasting takes at most a fifth of the API server's time
 MAX_WAIT = 0.2
 MAX_AGE = 120.0
 
@@ -25,26 +25,26 @@ class SnapshotCache:
         self._snapshot: Snapshot | None = None
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
-        self._next_look = -math.inf
+        self._next_due = -math.inf
         self.failed = False
 
     def latest(self) -> Snapshot | None:
         """None until a snapshot is ready."""
         with self._lock:
             thread = None
-            if time.monotonic() >= self._next_look and not (self._thread and self._thread.is_alive()):
-                if time.monotonic() > self._next_look + MAX_AGE:
+            if time.monotonic() >= self._next_due and not (self._thread and self._thread.is_alive()):
+                if time.monotonic() > self._next_due + MAX_AGE:
                     self._snapshot = None
-                thread = self._thread = threading.Thread(target=self._look, name="etlsched-snapshot", daemon=True)
+                thread = self._thread = threading.Thread(target=self._take, name="etlsched-snapshot", daemon=True)
                 thread.start()
         if thread:
             thread.join(MAX_WAIT)
         return self._snapshot
 
-    def hurry(self) -> None:
-        self._next_look = min(self._next_look, time.monotonic())
+    def expire(self) -> None:
+        self._next_due = min(self._next_due, time.monotonic())
 
-    def _look(self) -> None:
+    def _take(self) -> None:
         started = time.monotonic()
         try:
             with create_session(scoped=False) as session:
@@ -55,4 +55,4 @@ class SnapshotCache:
         except Exception:
             self._observer, self._snapshot, self.failed = None, None, True
             log.exception("etlsched: cannot work out the queue")
-        self._next_look = time.monotonic() + max(MIN_INTERVAL, REST_PER_LOOK * (time.monotonic() - started))
+        self._next_due = time.monotonic() + max(MIN_INTERVAL, REST_PER_SNAPSHOT * (time.monotonic() - started))

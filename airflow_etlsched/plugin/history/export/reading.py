@@ -117,7 +117,7 @@ class _Exporter:
             run.pauses[name] = away
 
     def _version(self, blueprint: AirflowDag) -> Version:
-        """Airflow makes a version for any edit. Those that differ in nothing that we use are one here."""
+        """Airflow makes a DAG version for any edit. Versions that differ in nothing that we export are merged."""
         if blueprint not in self._by_blueprint:
             shape = (
                 blueprint.dag_id,
