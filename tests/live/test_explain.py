@@ -68,7 +68,8 @@ def test_why(airflow):
         "would delay a reservation in pool spark",
         "for hr_forecast.t",
         "held by hr_payroll (1)",
-        "1 with a higher priority_weight",
+        "Tasks ahead of it: 1 ",
+        "Under max_delay, its run should end in 3h",
         "should start in 4",
     ):
         assert part in said

@@ -33,6 +33,7 @@ class AirflowDag(Blueprint):
     # Tasks that Airflow is sure to schedule as soon as their upstream has succeeded.
     predictable: set[str] = field(default_factory=set)
     mapped: set[str] = field(default_factory=set)
+    mapped_groups: dict[str, str] = field(default_factory=dict)  # of the tasks in one
     has_alert: bool = False  # a DeadlineAlert
     reschedules: bool = False  # some sensor of it may
     problems: list[str] = field(default_factory=list)
@@ -82,6 +83,8 @@ def read_dag(dag: Any) -> AirflowDag:
         if operator.get_needs_expansion():
             outline.width = _fixed_width(operator)
             result.mapped.add(name)
+            if (mapped_group := operator.get_closest_mapped_task_group()) and not outline.repeats:
+                result.mapped_groups[name] = mapped_group.group_id
         if watches:
             result.watches[name] = watches
             outline.only_waits = not watches[0].triggers

@@ -80,18 +80,42 @@ def view_run(source: RunRows, blueprint: AirflowDag, dag: Dag, rules: Rules) -> 
     for name in by_task.keys() - dag.by_id.keys():
         view.unknown += [row for row in by_task[name] if row.state == "scheduled"]
 
-    succeeded: dict[Task, float] = {}  # and when
+    successes = _Successes(blueprint, run.started)
     for task in dag.ordered:
         own = by_task.get(task.task_id, [])
-        unblocked = None
-        if all(parent in succeeded for parent in task.parents):
-            unblocked = max((succeeded[parent] for parent in task.parents), default=run.started)
-        if own and all(row.state == "success" for row in own):
-            succeeded[task] = max(row.since.timestamp() if row.since else run.started for row in own)
-        elif not task.needs_worker and unblocked is not None:
-            succeeded[task] = unblocked
-        _add_jobs(view, task, own, unblocked, source.first_pokes, rules)
+        successes.add(task, own)
+        _add_jobs(view, task, own, successes, source.first_pokes, rules)
     return view
+
+
+class _Successes:
+    """When a run's tasks succeeded, added in dependency order."""
+
+    def __init__(self, blueprint: AirflowDag, run_started: float) -> None:
+        self._groups, self._run_started = blueprint.mapped_groups, run_started
+        self._whole: dict[Task, float] = {}
+        self._instances: dict[tuple[Task, int], float] = {}  # only in mapped task groups
+
+    def add(self, task: Task, rows: list[Any]) -> None:
+        done = [row for row in rows if row.state == "success"]
+        times = [row.since.timestamp() if row.since else self._run_started for row in done]
+        if task.task_id in self._groups:
+            self._instances |= {(task, row.map_index): time for row, time in zip(done, times, strict=True)}
+        if rows and len(done) == len(rows):
+            self._whole[task] = max(times)
+        elif not task.needs_worker and (unblocked := self.unblocked(task)) is not None:
+            self._whole[task] = unblocked
+
+    def unblocked(self, task: Task, index: int = -1) -> float | None:
+        """When all that the instance waits for had succeeded. In a mapped group, that is its own index upstream."""
+        group, latest = self._groups.get(task.task_id), None
+        for parent in task.parents:
+            is_paired = group is not None and index >= 0 and self._groups.get(parent.task_id) == group
+            time = self._instances.get((parent, index)) if is_paired else self._whole.get(parent)
+            if time is None:
+                return None
+            latest = time if latest is None else max(latest, time)
+        return self._run_started if latest is None else latest
 
 
 def _new_run(source: RunRows, blueprint: AirflowDag, dag: Dag, rules: Rules) -> Run:
@@ -119,13 +143,10 @@ def _arrival(header: Any) -> float:
 
 
 def _add_jobs(
-    view: RunView, task: Task, rows: list[Any], unblocked: float | None, first_pokes: Mapping[Any, float], rules: Rules
+    view: RunView, task: Task, rows: list[Any], successes: _Successes, first_pokes: Mapping[Any, float], rules: Rules
 ) -> None:
-    """`unblocked` is when all of the task's upstream had succeeded."""
     run, blueprint, paused = view.run, view.blueprint, view.header.paused
-    # Airflow schedules a successor a loop or more late, and meanwhile other work would take its slot.
-    is_imminent = unblocked is not None and rules.now < unblocked + rules.grace
-    is_imminent = is_imminent and task.task_id in blueprint.predictable and not paused
+    is_predictable = task.task_id in blueprint.predictable and not paused
     repeats, watches = blueprint.by_id[task.task_id].repeats, task.task_id in blueprint.watches
     numbers: set[int] = set()
     for row in rows:
@@ -153,9 +174,12 @@ def _add_jobs(
                 view.unknown.append(row)
         elif job.status == READY:
             view.rows[job] = row
-        elif state is None and unblocked is not None and is_imminent and rules.is_ours(row):
-            job.status, job.since = READY, unblocked
-            view.expires = min(view.expires, unblocked + rules.grace)
+        elif state is None and is_predictable and rules.is_ours(row):
+            # Airflow schedules a successor a loop or more late, and meanwhile other work would take its slot.
+            unblocked = successes.unblocked(task, row.map_index)
+            if unblocked is not None and rules.now < unblocked + rules.grace:
+                job.status, job.since = READY, unblocked
+                view.expires = min(view.expires, unblocked + rules.grace)
     if repeats and task in view.unfinished and task.instances > len(rows):
         run.jobs.append(passes_to_come := Job(run, task, "later passes"))
         passes_to_come.count = task.instances - len(rows)

@@ -1,6 +1,6 @@
 import pytest
 from airflow.providers.standard.operators.empty import EmptyOperator
-from airflow.sdk import DAG
+from airflow.sdk import DAG, task_group
 
 from airflow_etlsched.core.model.run import DONE, PARKED, PENDING, READY, RUNNING
 
@@ -55,6 +55,14 @@ def test_a_rescheduled_sensor_has_waited_since_its_first_poke(chain):
 def test_a_slot_is_kept_briefly_for_a_successor_that_airflow_has_yet_to_schedule(chain, ended, status):
     view = view_of(chain, [row("a", "success", since=ended, queued=-60), row("empty"), row("b")])
     assert (job(view, "b").status, view.rows) == (status, {})
+
+
+def test_in_a_mapped_group_that_successor_is_the_instance_with_the_same_index():
+    with DAG("d") as dag:
+        task_group(lambda item: bash("a") >> bash("b"), group_id="g").expand(item=[0, 1])
+    rows = [row("g.a", "success", since=-1, map_index=0), row("g.a", "scheduled", map_index=1)]
+    view = view_of(blueprint_of(dag), [*rows, row("g.b", map_index=0), row("g.b", map_index=1)])
+    assert [each.status for each in view.run.jobs] == [DONE, READY, READY, PENDING]
 
 
 def test_rows_that_we_cannot_plan_for_are_left_to_airflow(chain):
