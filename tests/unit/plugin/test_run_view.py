@@ -59,7 +59,7 @@ def test_a_slot_is_kept_briefly_for_a_successor_that_airflow_has_yet_to_schedule
 
 def test_in_a_mapped_group_that_successor_is_the_instance_with_the_same_index():
     with DAG("d") as dag:
-        task_group(lambda item: bash("a") >> bash("b"), group_id="g").expand(item=[0, 1])
+        task_group(group_id="g")(lambda item: bash("a") >> bash("b")).expand(item=[0, 1])
     rows = [row("g.a", "success", since=-1, map_index=0), row("g.a", "scheduled", map_index=1)]
     view = view_of(blueprint_of(dag), [*rows, row("g.b", map_index=0), row("g.b", map_index=1)])
     assert [each.status for each in view.run.jobs] == [DONE, READY, READY, PENDING]
