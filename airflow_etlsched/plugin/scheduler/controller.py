@@ -78,7 +78,7 @@ class Controller:
         if loop.reached_planning or self._fallback.is_permanent:
             return
         loop.reached_planning = True
-        session = None
+        session, started = None, time.monotonic()
         try:
             if not self._fallback.skips_this_loop():
                 session = gate.scheduler_session()
@@ -93,6 +93,8 @@ class Controller:
                 # and itself rolls back at this point when another scheduler has the lock.
                 with logged("rollback failed"):
                     session.rollback()
+        if (took := time.monotonic() - started) > self.settings.time_budget:
+            self._fallback.after_overrun(took)
 
     def _plan(self, session: Session, executors: list[BaseExecutor]) -> None:
         started, settings = time.monotonic(), self.settings
@@ -107,10 +109,7 @@ class Controller:
             if settings.mode == "on":
                 self._planner.carry_out(session, decision)
             self._loop.decision, passes = decision, decision.passes
-            took = time.monotonic() - started
-            metrics.record_planning_time(took)
-            if took > settings.time_budget:
-                self._fallback.after_overrun(took)
+            metrics.record_planning_time(time.monotonic() - started)
         elif self._planner.needs_review and queries.anything_scheduled(session):
             # Nothing can be admitted in this loop, but the next decision needs the promise up to date.
             with suppress(OutOfTime):
