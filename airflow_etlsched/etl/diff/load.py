@@ -154,7 +154,8 @@ class Load:
         retyped = [n for n in record.columns if n in existing and record.types[n] != earlier.get(n) == existing[n]]
         has_new_key = last is not None and set(last.key) != set(record.key)
         needs_key = last is not None and has_new_key and target.drop_key(last.key)
-        if has_new_key or set(retyped) & set(record.key):  # its rows cannot be matched with the source's
+        if has_new_key or not all(_widens(existing[n], record.types[n]) for n in retyped if n in record.key):
+            # Its rows cannot be matched with the source's.
             target.clear()
         for name in record.columns:
             if name not in existing:
@@ -181,6 +182,12 @@ class Load:
                 yield batch
 
         return names, batches()
+
+
+def _widens(old: str, new: str) -> bool:
+    """Whether keys are sure to convert, and to stay distinct."""
+    order = ["smallint", "integer", "bigint", "numeric", "character varying", "varchar", "text"]
+    return new.lower() in order[4:] or (old.lower() in order and new.lower() in order[order.index(old.lower()) :])
 
 
 def _refuse_rounding(name: str, column: pa.Array, type: str) -> None:

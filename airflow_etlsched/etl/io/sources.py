@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -115,10 +116,17 @@ def _lines(path: str) -> Iterator[tuple[int, str]]:
             raise InputError(f"{path}: it is not UTF-8 text") from None
 
 
+def _fraction(text: str) -> float | Decimal:
+    """No float is written with more than 17 digits, so a longer number would be rounded as one."""
+    is_long = len(text) > 18 and len(text.lower().partition("e")[0].replace(".", "").strip("-0")) > 17
+    return Decimal(text) if is_long else float(text)
+
+
 def _json_rows(path: str) -> Iterator[Any]:
+    decode = json.JSONDecoder(parse_float=_fraction).decode
     for number, line in _lines(path):
         try:
-            row = json.loads(line)
+            row = decode(line)
         except (ValueError, RecursionError) as problem:
             reason = getattr(problem, "msg", problem)
             raise InputError(f"{path}: line {number} is not one JSON value: {reason}") from None

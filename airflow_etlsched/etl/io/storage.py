@@ -12,6 +12,8 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import reduce
+from operator import and_
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -72,11 +74,7 @@ class Place(ABC):
 
     def readers(self, destination: Place) -> int:
         """A mask of those who can read this, and so may read a copy of it in that folder."""
-        mode, group = self.permissions()
-        allowed, folder = mode >> 2, self  # with each read bit where the search bit is
-        if self.is_folder():
-            for name in self.names():
-                allowed &= (self / name).readers(destination) if name[0] not in "._" or "=" in name else 0o777
+        allowed, folder, group = self._read_bits() >> 2, self, self.permissions()[1]  # now where the search bits are
         # The folders that lead to both will guard the copy too.
         while (
             not f"{destination}/".startswith(f"{folder.parent}".rstrip("/") + "/") and f"{folder.parent}" != f"{folder}"
@@ -86,6 +84,11 @@ class Place(ABC):
         if allowed & 0o001:
             return OWNER | GROUP | OTHERS
         return OWNER | GROUP if allowed & 0o010 and group == destination.permissions()[1] else OWNER
+
+    def _read_bits(self) -> int:
+        """Those that this and all data files below it have."""
+        below = (self / name for name in (self.names() if self.is_folder() else ()) if is_data(name))
+        return reduce(and_, (each._read_bits() for each in below), self.permissions()[0])
 
     def restrict(self, mask: int) -> None:
         """Take away the permissions outside the mask, here and below."""
@@ -204,6 +207,11 @@ def draft_of(target: Path) -> Iterator[LocalPlace]:
         draft.remove()
 
 
+def is_data(name: str) -> bool:
+    """Spark passes over hidden names, except those of partitions."""
+    return "=" in name or not name.startswith(("_", "."))
+
+
 def data_files(root: Path, label: str) -> dict[Partition, list[Path]]:
     """A file, or a folder's files by the name=value folders that they are in. Hidden ones are skipped, as by Spark."""
     if not root.is_dir():
@@ -214,7 +222,7 @@ def data_files(root: Path, label: str) -> dict[Partition, list[Path]]:
         raise error
 
     for folder, folders, files in os.walk(root, onerror=fail, followlinks=True):
-        folders[:] = sorted(name for name in folders if "=" in name or not name.startswith(("_", ".")))
+        folders[:] = sorted(name for name in folders if is_data(name))
         steps = (step.partition("=") for step in Path(folder).relative_to(root).parts if "=" in step)
         partition = tuple(
             (unquote(name), None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value))

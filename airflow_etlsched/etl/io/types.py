@@ -109,6 +109,8 @@ def _example(wanted: Any, decimal_mark: str) -> str:
 
 
 def _cast(column: pa.Array, wanted: Any, decimal_mark: str, date_format: str | None) -> pa.Array:
+    if getattr(column.type, "tz", None) and wanted is not Decimal and wanted == _PYTHON_TYPES[datetime]:
+        wanted = pa.timestamp("us", column.type.tz)  # without its zone, it would be another instant elsewhere
     if (infinite := is_infinite(column)) is not None:  # a cast would make a finite value of it
         if wanted is not Decimal and (pa.types.is_date32(wanted) or pa.types.is_timestamp(wanted)):
             finite = pc.if_else(infinite, None, column).cast(wanted)

@@ -75,7 +75,7 @@ class CsvFile:
         expected = [*key, *self._types]
         recognise = partial(_has_columns, expected) if expected else None
         reader = CsvReader(read_from or self.path, self.path, self.options, recognise)
-        names = _column_names(reader, "" if key else "index")  # stored snapshots have it as column1
+        names = self._column_names(reader, may_number=bool(key))
         if not _has_columns(key, list(names.values())):
             raise InputError(
                 f"{self.path} has no header with {listed(key)}; its columns seem to be {listed(names.values())}"
@@ -86,6 +86,26 @@ class CsvFile:
             first_row += len(columns[0])
         if first_row == 1:
             yield self._batch(list(names.values()), [pa.nulls(0, pa.string())] * len(names), first_row)
+
+    def _column_names(self, reader: CsvReader, may_number: bool) -> dict[int, str]:
+        """By position. A table's index is often saved first, without a name, and a spreadsheet adds empty columns.
+
+        Values under no name suggest a title taken for the header, unless a key has shown which row that is.
+        """
+        header = reader.layout.names
+        if not (header[0] or may_number) and all(header[1:]):
+            header = ["index", *header[1:]]
+        unnamed = unused = {number for number, name in enumerate(header) if not name}
+        for columns in reader.blocks() if unused else ():
+            unused = {number for number in unused if not is_blank(columns[number]).false_count}
+            if unused != unnamed and not may_number:
+                place = (
+                    f"column {min(unnamed - unused) + 1} has values, but no name on line {reader.layout.lines_above}"
+                )
+                raise InputError(f"{self.path}: {place}. If the header is further down, pass `skip`")
+            if not unused:
+                break
+        return {number: name or f"column{number + 1}" for number, name in enumerate(header) if number not in unused}
 
     def _batch(self, names: list[str], columns: list[pa.Array], first_row: int) -> pa.RecordBatch:
         """A column whose type is declared takes the spelling of the declaration."""
@@ -109,18 +129,6 @@ class CsvFile:
 
 def _has_columns(expected: Sequence[str], names: Sequence[str]) -> bool:
     return all(any(find_column(wanted, [name]) for name in names) for wanted in expected)
-
-
-def _column_names(reader: CsvReader, index_name: str) -> dict[int, str]:
-    """By position. A table's index is often saved first, without a name, and a spreadsheet adds empty columns."""
-    header = reader.layout.names
-    if not header[0] and all(header[1:]):
-        header = [index_name, *header[1:]]
-    unused = {number for number, name in enumerate(header) if not name}
-    for columns in reader.blocks() if unused else ():
-        if not (unused := {number for number in unused if not is_blank(columns[number]).false_count}):
-            break
-    return {number: name or f"column{number + 1}" for number, name in enumerate(header) if number not in unused}
 
 
 def _date_formats(given: str | Mapping[str, str] | None, types: Mapping[str, Any]) -> dict[str, str]:

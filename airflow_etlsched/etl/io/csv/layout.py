@@ -25,6 +25,7 @@ _SHAPES = {
     "hexadecimal": r"(?=.*\d)[0-9a-fA-F-]{12,}",
     "code": r"[A-Z]+[-_]?\d{3}[\dA-Z-]*",
 }
+_NO_VALUE = re.compile(r"\W*(n/?a?|nan|null|none|nil|unknown|missing|-?inf(inity)?|)\W*", re.IGNORECASE)
 _FIGURE = re.compile(r"\s*[-+.]?\d")  # a number or a date
 
 Recognise = Callable[[Sequence[str]], bool]  # whether these are the names that the caller expects
@@ -196,6 +197,10 @@ def _shape(cell: str) -> str | None:
     return next((shape for shape, pattern in _SHAPES.items() if re.fullmatch(pattern, cell.strip())), None)
 
 
+def _is_words(record: _Record) -> bool:
+    return not any(map(_shape, record.fields))
+
+
 def _unless_values(records: list[_Record]) -> _Record:
     """The first row, if it reads as names. Years or dates may be names, above values of another kind."""
     first = records[0]
@@ -203,9 +208,20 @@ def _unless_values(records: list[_Record]) -> _Record:
     shapes = list(map(_shape, first.fields))
     is_note = any(shapes) or (labels and not first.fields[-1].rstrip().endswith(":"))
     below = records[labels or 1 : MOST_TITLES]
-    if is_note and (names := next((r for r in below if r.filled > 1 and not any(map(_shape, r.fields))), None)):
-        if labels and any(shapes) and names is below[0]:
-            return names  # under notes such as "Report date:,2027-01-04"
+    names = next((record for record in below if record.filled > 1 and _is_words(record)), None) if is_note else None
+    if names and labels and any(shapes) and names is below[0]:
+        return names  # under notes such as "Report date:,2027-01-04"
+    wordy = list(takewhile(_is_words, records[:MOST_TITLES]))
+    rest = [cell for record in records[len(wordy) :] for cell in record.fields if cell.strip()]
+    if (
+        not names
+        and wordy[1:]
+        and len(rest) > 1
+        and all(map(_shape, rest))
+        and not any(map(_NO_VALUE.fullmatch, wordy[-1].fields))
+    ):
+        names = wordy[-1]  # several rows of words, above nothing but figures
+    if names:
         raise InputError(
             f"its header could be on line {first.line} or line {names.line}. "
             f"If it is on line {names.line}, pass skip={names.line - 1}; if not, header=True, or False if it has none"

@@ -59,12 +59,16 @@ class CsvReader:
             return
         for columns in blocks:
             kept = _without_empty_rows(columns)
-            if alone and len(kept[0]) and (gap or not columns[0][: len(kept[0])].equals(kept[0])):
-                raise InputError(
-                    f"{self._label}: it has one column, so an empty line between its values could be a null. "
-                    "Pass empty_rows='null' or empty_rows='skip'"
-                )
-            gap = gap or len(kept[0]) < len(columns[0])
+            if alone:
+                lines = columns[0]
+                if lines.null_count:  # a line of spaces is not in doubt
+                    lines = lines.filter(pc.or_(lines.is_null(), pc.is_in(lines, kept[0])))
+                if len(kept[0]) and (gap or lines[: len(kept[0])].null_count):
+                    raise InputError(
+                        f"{self._label}: it has one column, so an empty line between its values could be a null. "
+                        "Pass empty_rows='null' or empty_rows='skip'"
+                    )
+                gap = gap or lines.null_count > 0
             yield kept
 
     def _with_quoted_nulls(self, columns: list[pa.Array]) -> list[pa.Array]:

@@ -145,10 +145,16 @@ class Database:
         """The names of the columns, and pages of rows."""
         driver = driver_of(connection)
         with closing(connection.cursor()) as cursor:
-            cursor.execute(_recent(driver, self._statement(driver), since), *filter(None, [self.parameters]))
+            sql, parameters = (
+                _recent(driver, self._statement(driver), since),
+                () if self.parameters is None else (self.parameters,),
+            )
+            cursor.execute(sql, *parameters)
             if not cursor.description:
                 raise InputError("the statement is not a query: it has no columns")
             require_distinct(names := [column[0] for column in cursor.description])
+            if driver == "duckdb" and (spans := [each[0] for each in cursor.description if str(each[1]) == "INTERVAL"]):
+                cursor.execute(_refusing_months(sql, spans), *parameters)
             yield names, _pages(cursor)
 
 
@@ -173,6 +179,15 @@ def _recent(driver: str, query: str, since: Since | None) -> str:
     elif driver not in POSTGRES_DRIVERS:
         raise InputError("a watermark needs PostgreSQL or SQLite")
     return f"SELECT * FROM ({query}) q WHERE {column} >= {moment} OR {column} IS NULL"
+
+
+def _refusing_months(query: str, intervals: list[str]) -> str:
+    """DuckDB's driver would make 30 days of each."""
+    checks = []
+    for name in intervals:
+        column, problem = quoted("duckdb", name), f"column {name!r} has months: cast it to VARCHAR".replace("'", "''")
+        checks.append(f"if(year({column}) <> 0 OR month({column}) <> 0, error('{problem}'), {column}) AS {column}")
+    return f"SELECT * REPLACE ({', '.join(checks)}) FROM ({query})"
 
 
 def _sqlite_schema(connection: Any) -> str:

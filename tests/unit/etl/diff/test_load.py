@@ -92,6 +92,15 @@ def test_a_failure_changes_nothing_and_the_next_load_catches_up(connect, take, s
     assert held(connect) == [(1, 6, "kept")]
 
 
+def test_a_wider_key_keeps_the_rows_in_place(connect, take, state):
+    take({"id": pa.array([1], pa.int32())})
+    apply_changes(state, connect, "t")
+    execute(connect, "ALTER TABLE t ADD mine text;\nUPDATE t SET mine = 'kept'")
+    take({"id": [1, 2**40]})
+    apply_changes(state, connect, "t")
+    assert held(connect) == [(1, "kept"), (2**40, None)]
+
+
 def test_a_state_that_starts_over_or_was_pruned_is_loaded_whole(connect, take, state, tmp_path):
     take({"id": [1, 2]})
     apply_changes(state, connect, "t")

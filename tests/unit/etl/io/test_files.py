@@ -399,3 +399,17 @@ def test_old_style_timestamps_keep_their_year(tmp_path):
 def test_parquet_intervals_are_not_bytes(tmp_path):
     duckdb.sql("SELECT INTERVAL '13 months 2 days 3.5 seconds' AS v").write_parquet(str(tmp_path / "in.parquet"))
     assert collected(tmp_path / "in.parquet") == [{"v": "13 mons 2 days 00:00:03.5"}]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("# Source: shop\nid\n1\n2\n", "line 1 or line 2"),
+        ("Report,Sales\nid,amount\n1,2\n", "line 1 or line 2"),
+        ("Who,,Sales\nid,name,amount\n1,a,2\n", "column 2 has values, but no name on line 1"),
+    ],
+)
+def test_a_second_row_of_names_is_not_taken_for_values(saved, content, message):
+    with pytest.raises(InputError, match=message):
+        list(CsvFile(saved(content)))
+    assert [row["id"] for row in CsvFile(saved("id\nn/a\n1\n  \n2\n"))] == ["n/a", "1", "2"]

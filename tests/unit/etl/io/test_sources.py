@@ -3,13 +3,16 @@
 import json
 import sqlite3
 import traceback
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from functools import partial
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from airflow_etlsched.etl import CsvFile, Database, InputError, Query, RowFailed, StepFailed, for_every
+from airflow_etlsched.etl import CsvFile, Database, InputError, Pipeline, Query, RowFailed, StepFailed, for_every
 from airflow_etlsched.etl.diff import diff
 
 from ..helpers import collected, execute, kinds, rows
@@ -72,3 +75,29 @@ def test_a_failure_names_the_row_and_its_columns_but_no_value():
         messages.append("".join(traceback.format_exception(caught.value)))
     assert not any(secret in message for message in messages)
     assert all("row 1" in message and "'user', 'password'" in message for message in messages[::2])
+
+
+def test_a_partition_column_can_be_read_alone(tmp_path):
+    pq.write_to_dataset(pa.table({"id": [1, 2], "shop": ["007", "007"]}), tmp_path / "parts", ["shop"])
+    pipeline = Pipeline()
+    shops = pipeline.read_parquet(tmp_path / "parts", columns=["Shop"]).collect()
+    pipeline.run()
+    assert list(shops) == [{"shop": "007"}] * 2
+
+
+def test_a_long_number_in_json_keeps_its_digits(save):
+    source = save('{"long": 12345678901234567.89, "plain": 0.30000000000000004}', "in.jsonl")
+    assert collected(source) == [{"long": Decimal("12345678901234567.89"), "plain": 0.1 + 0.2}]
+
+
+def test_a_declared_datetime_keeps_its_zone():
+    pipeline, rows = Pipeline(), [{"at": datetime(2027, 1, 1, tzinfo=UTC)}]
+    typed = pipeline.read_rows(rows, types={"at": datetime}).collect()
+    pipeline.run()
+    assert list(typed) == rows
+
+
+def test_duckdb_does_not_make_thirty_days_of_a_month():
+    assert collected(Query("SELECT INTERVAL (?) DAY AS term", duckdb.connect, [40])) == [{"term": timedelta(40)}]
+    with pytest.raises(StepFailed, match="column 'term' has months"):
+        collected(Query("SELECT INTERVAL 1 YEAR AS term", duckdb.connect))
