@@ -14,7 +14,7 @@ WHOLE_ROW = "row"  # a parameter of this name receives all of it
 
 
 def described(row: object) -> str:
-    """For error messages. It names no value, because they end up in logs and a row may hold secrets."""
+    """A row for an error message. It names no value, because errors end up in logs and a row may hold secrets."""
     names = row if isinstance(row, Mapping) else getattr(row, "_fields", None)
     return f"(columns {listed(names)})" if names else f"(of type {type(row).__name__})"
 

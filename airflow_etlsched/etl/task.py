@@ -17,7 +17,7 @@ _thread = threading.local()
 
 @contextmanager
 def as_worker() -> Iterator[None]:
-    """A job inside another job's worker does not speak for the task."""
+    """Marks this thread as a worker. A job nested in one must not report rows or save progress as the task."""
     before, _thread.is_worker = getattr(_thread, "is_worker", False), True
     try:
         yield

@@ -46,13 +46,13 @@ log = logging.getLogger(__name__)
 
 
 class Checkpoints:
-    """Keeps nothing."""
+    """Where a job records its finished rows. This base class records nothing."""
 
     folder: Path | None = None
     rows_restored = 0
 
     def marks(self, rows: Sequence[Any]) -> list[bytes]:
-        """What each row will be known by."""
+        """A digest of each row, by which a retry recognises it."""
         return []
 
     def next_saved(self, index: int) -> int:
@@ -65,7 +65,7 @@ class Checkpoints:
         return None
 
     def save(self, start: int, marks: Sequence[bytes], results: list[Any], open_at: int | None) -> None:
-        """If its chunk is still open at a worker, it counts as finished once `settle` is called for that worker."""
+        """`open_at` is the worker whose chunk may still roll back. Its rows count as finished only after `settle`."""
 
     def settle(self, slot: int) -> None:
         pass
@@ -210,7 +210,7 @@ class SavedCheckpoints(Checkpoints):
             self._warn(problem)
 
     def _warn(self, problem: Exception) -> None:
-        """The job itself is sound, so it goes on."""
+        """Failing to save progress does not fail the job."""
         if not self._warned:
             self._warned = True
             log.warning("etlsched: some progress cannot be kept, so a retry will redo those rows: %s", problem)

@@ -1,4 +1,4 @@
-"""The files through which a task group's tasks pass rows and results. XComs carry only tickets for them."""
+"""The files in which a task group's tasks pass on rows and results. XComs carry only references (tickets)."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def folder_at(location: str) -> Any:
 
 
 def write_blocks(file: IO[bytes], items: Iterable[Any]) -> tuple[int, str]:
-    """How many there were, and the digest of what was written."""
+    """Pickles the items. Returns their number, and the digest of what was written."""
     count, digest, remaining = 0, hashlib.sha256(), iter(items)
     while block := list(islice(remaining, BLOCK_ITEMS)):
         try:
@@ -58,7 +58,7 @@ def read_blocks(file: IO[bytes], count: int) -> Iterator[Any]:
 
 
 def put(location: str, name: str, items: Iterable[Any]) -> Ticket:
-    """A file that was cut short has no ticket, so nothing reads it."""
+    """Writes the items to a file. Its ticket is made only afterwards, so a partly written file is never read."""
     with (folder_at(location) / name).open("wb") as file:
         count, digest = write_blocks(file, items)
     return Ticket(format=FORMAT, folder=location, name=name, count=count, sha256=digest)
@@ -70,7 +70,7 @@ def get(ticket: Ticket) -> Iterator[Any]:
 
 
 def require(ticket: Ticket) -> Any:
-    """The file's path."""
+    """The path of a ticket's file, which must exist."""
     if ticket["format"] > FORMAT:
         raise InputError(f"this chunk was written by a later release (format {ticket['format']}): upgrade this worker")
     if not (path := folder_at(ticket["folder"]) / ticket["name"]).exists():

@@ -1,4 +1,4 @@
-"""Hands pieces to workers as they free up, and gives their results back in the order of the rows."""
+"""Hands pieces (runs of consecutive rows) to workers as they free up, and gives back the results in row order."""
 
 from __future__ import annotations
 
@@ -104,7 +104,7 @@ class Dispatcher:
     def _hand_out(self) -> None:
         if self._job.pause:
             self._source.read_ahead(1, math.inf)  # so as not to pause after the last row
-        # A worker whose chunk is open comes first: it has no setup to pay.
+        # Workers with an open chunk are served first, since they need not run the setup again.
         for slot in sorted((slot for slot in self._slots if not slot.piece), key=lambda slot: not slot.is_open):
             if not self._may_start():
                 if slot.is_open:
@@ -126,7 +126,7 @@ class Dispatcher:
     def _next_piece(self) -> Piece | None:
         count, seconds = self._piece_size()
         workers, fixed = len(self._slots), self._job.chunk_size
-        # A batch cannot be handed back, so the end of the input must be in sight before the last ones are cut.
+        # A batch cannot be split once it is sent, so read far enough ahead to share the last rows evenly.
         self._source.read_ahead(count * workers if self._job.batched and not fixed and count > 1 else count, seconds)
         if not fixed and (left := self._source.left) is not None:
             in_hand = [(len(slot.piece.rows), perf_counter() - slot.since) for slot in self._slots if slot.piece]
@@ -164,7 +164,7 @@ class Dispatcher:
         self._shared.stop_at(index)
 
     def _fail(self, slot: Slot, rest: Piece, reply: Reply) -> None:
-        """Earlier rows go on, so that the failure that is raised does not depend on who was quicker."""
+        """Records a failure. Earlier rows still run, so the error that is raised does not depend on timing."""
         error = reply.error
         assert error
         if not isinstance(error, Exception | SystemExit | SdkInForkedWorker | Abandoned):

@@ -80,7 +80,7 @@ def _pool(parallel: int, processes: bool) -> type[WorkerPool]:
 
 
 class Results:
-    """Sees to it that every row is done and every failure raised, whatever `reduce` does with its iterator."""
+    """Wraps the results, so that every row is done and every failure raised even if `reduce` stops early."""
 
     def __init__(self, results: Iterator[Any]) -> None:
         self.count = 0  # of those that are not None

@@ -1,4 +1,4 @@
-"""Where a job keeps what must outlive a try."""
+"""The folders in which a job keeps its progress between tries."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def folder_name(label: str, key: object) -> str:
 
 
 def task_key(task: Any) -> list[object]:
-    """The same on every try. `region_id` tells the passes of a loop apart."""
+    """Identifies a task instance across its tries. `region_id` tells the passes of a loop apart."""
     return [task.dag_id, task.run_id, task.task_id, task.map_index, getattr(task, "region_id", None)]
 
 
@@ -93,7 +93,7 @@ def open_progress(
 
 
 def _local_folder() -> Path:
-    """SQLite needs a real file system."""
+    """The configured folder, unless it is on object storage, which SQLite cannot use."""
     folder = configured_folder()
     return _default_folder() if "://" in folder else Path(folder).expanduser()
 

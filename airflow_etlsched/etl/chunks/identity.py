@@ -57,7 +57,7 @@ def _names(code: CodeType) -> set[str]:
 
 
 def _is_library(module: str | None) -> bool:
-    """Libraries are known by name: their insides hold caches and counters that differ on every try."""
+    """Library code is identified by its name alone, since its caches and counters differ on every try."""
     package = (module or "").partition(".")[0]
     if package in ("airflow", "airflow_etlsched") or (package in sys.stdlib_module_names and package != "__main__"):
         return True
@@ -81,10 +81,10 @@ def _describe(value: Any, seen: Seen, depth: int = 0) -> bytes:
 
 
 def _contents(value: Any) -> bytes | list[Any]:
-    """What it is made of, or bytes that stand for all of it."""
+    """The values that this value consists of, or else bytes that identify it."""
     kind = type(value)
     if kind.__module__.startswith(("airflow.", "structlog.")) or (kind is dict and {"ti", "dag_run"} <= value.keys()):
-        # The task's own context tells one try from the next, which is no reason to start over.
+        # Airflow's context differs on every try, which must not count as a change of the job.
         return [getattr(value, "path", None)] if hasattr(kind, "fs") else b""
     if isinstance(value, ModuleType):
         return value.__name__.encode()
@@ -110,7 +110,7 @@ def _contents(value: Any) -> bytes | list[Any]:
     if not _is_library(kind.__module__) and hasattr(value, "__dict__"):
         return [kind, vars(value)]
     if any(hasattr(kind, name) for name in _WRITES) and not _is_standard(value):
-        # What earlier tries sent to it may have been rolled back or overwritten since, so it is never the same.
+        # A connection or open file: what earlier tries wrote to it may be undone, so the job always starts over.
         return secrets.token_bytes(8)
     try:
         return pickle.dumps(value, 5)

@@ -77,7 +77,7 @@ def _takes_one_argument(function: Callable[..., object]) -> bool:
 
 
 def _taking_a_result(until: Callable[..., object]) -> Callable[[Any], object]:
-    """A condition on the time or on a flag has no use for the result."""
+    """Lets `until` take no argument, for a condition on the time or on a flag."""
     return until if _takes_one_argument(until) else lambda _: until()
 
 

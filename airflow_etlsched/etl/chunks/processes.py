@@ -81,7 +81,7 @@ class ProcessPool(WorkerPool):
                 os.waitpid(pid, 0)
 
     def _wait_for(self, slot: int, seconds: float) -> int | None:
-        """Its exit code, or None if it is still running."""
+        """A worker's exit code, or None if it is still running after that long."""
         give_up = time.perf_counter() + seconds
         while not (ended := os.waitpid(self._pids[slot], os.WNOHANG))[0]:
             if time.perf_counter() >= give_up:
@@ -128,7 +128,7 @@ def _abandon(*_: object) -> None:
 
 
 class _NoSupervisor:
-    """Two processes on the task's one socket would get each other's answers."""
+    """Replaces the task's socket to Airflow in a forked worker: two processes on it would get each other's answers."""
 
     def __getattr__(self, name: str) -> NoReturn:
         raise SdkInForkedWorker(

@@ -16,7 +16,7 @@ from .checkpoints import Checkpoints
 
 @dataclass(slots=True)
 class Piece:
-    """Consecutive rows. Their marks are taken as they are read, because the work may change them."""
+    """Consecutive rows. `marks` are their digests, taken when they are read because the work may change them."""
 
     start: int
     rows: list[Any]
@@ -37,7 +37,7 @@ class Done:
 
 
 def own_copy(row: Any) -> Any:
-    """A generator may fill one dict or list again and again."""
+    """Copies a row, because a generator may yield the same dict or list again with other values."""
     return row.copy() if type(row) in (dict, list) else row
 
 
@@ -53,7 +53,7 @@ class RowSource:
 
     @property
     def next_start(self) -> int | None:
-        """Of the piece that `take` would give."""
+        """The index of the first row that `take` would give; None at the end of the input."""
         return self._waiting[0].start if self._waiting else None if self.ended else self.position
 
     @property

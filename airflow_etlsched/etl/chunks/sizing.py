@@ -31,7 +31,7 @@ class Timings:
     def add(self, rows: int, seconds: float) -> None:
         self.rows += rows
         self.seconds += seconds
-        # A short piece may only be a remainder, so it does not hold back the growth.
+        # A short piece may be just the last few rows, so it does not limit the size of the next.
         most = min(max(GROWTH * rows, self._next), MAX_PIECE_ROWS)
         self._next = max(1, min(int(PIECE_SECONDS * rows / max(seconds, 1e-9)), most))
 

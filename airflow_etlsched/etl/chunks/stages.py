@@ -139,7 +139,7 @@ class Stages:
         return Receipt(start=start, rows=outcome.rows, results=outcome.value, met_until=outcome.met_until)
 
     def _sizes(self, rows: int, timings: Timings, most_tasks: int) -> list[int]:
-        """At least one, even of no rows: Airflow would skip a task that is mapped over nothing, and all after it."""
+        """Rows for each mapped task. There is always one: Airflow skips a task mapped over nothing, and all after it."""
         if size := self.job.chunk_size:
             size *= max(math.ceil(rows / size / most_tasks), 1)  # a task may have to take several chunks
             return [min(size, rows - done) for done in range(0, rows, size)] or [0]
@@ -150,7 +150,7 @@ class Stages:
 
 
 def _while_measuring(rows: Iterator[Any], timings: Timings, pause: float) -> Iterator[Any]:
-    """Takes no row from `rows` that it does not give."""
+    """Gives rows until enough have been timed, and leaves the rest in `rows`."""
     while max(timings.seconds, timings.rows * pause) < PROBE_SECONDS or not timings.line():
         try:
             yield next(rows)

@@ -26,7 +26,7 @@ OVERRUN = 3  # times the usual time for a piece, after which its other rows are 
 
 
 class SharedCounters:
-    """Numbers that forked workers share with their parent. It has no lock that a killed worker could keep."""
+    """Numbers that forked workers share with their parent. There is no lock, since a killed worker could keep it."""
 
     STOP, ABANDONED, FIRST_SLOT = range(3)
 
@@ -100,7 +100,7 @@ class Worker:
                 manager.__exit__(type(error), error, error.__traceback__)
 
     def _serve(self, order: Order, reply: Reply) -> None:
-        # It may have been kept waiting for so long that the chunk has no time left for these rows.
+        # After a long wait for this order, the open chunk may have no time left for its rows.
         if not order.close and not (self._rows and self._is_late()):
             if self._leading is None:
                 reply.failed_in = "setup"

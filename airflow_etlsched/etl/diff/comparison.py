@@ -160,7 +160,7 @@ class Comparison:
             raise InputError(f"{label} has duplicate keys ({names}), such as {examples}")
 
     def _check_old_key(self, changed: str, inserted: int, deleted: int) -> None:
-        """The join has done most of this check already.
+        """Checks the old side's key from the join's counts, which is cheaper than grouping by it.
 
         The new keys are unique, so as many old rows as new ones found a partner only if no two share theirs. That
         leaves the deleted rows.
@@ -174,7 +174,7 @@ class Comparison:
 
 
 def _any(conditions: list[str]) -> str:
-    """Balanced, because parsers limit an expression's depth and tables can have thousands of columns."""
+    """Joins with OR as a balanced tree, because parsers limit depth and a table may be very wide."""
     half = len(conditions) // 2
     return f"({_any(conditions[:half])} OR {_any(conditions[half:])})" if half else conditions[0]
 

@@ -40,7 +40,7 @@ _UNITS = {"bytes": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "P
 
 
 def _literal(text: object) -> str:
-    """Not a bound parameter, because binding one imports pandas."""
+    """Quotes text for SQL. Statements such as COPY and CREATE VIEW take no parameters."""
     return "'" + str(text).replace("'", "''") + "'"
 
 
@@ -175,7 +175,7 @@ class Duck(Engine):
             shutil.copyfile(str(source), str(target))
 
     def surely_unique(self, rows: str, key: Sequence[RelationColumn]) -> bool:
-        """Grouping by the key can cost half as much as the join. Most keys are dense integers, or are sorted."""
+        """Quick proofs for dense integers and sorted keys, since grouping by the key can cost half of the join."""
         first = key[0]
         if len(key) == 1 and first.type.kind == "exact" and not first.type.name.startswith("DECIMAL"):
             ((low, high),) = self.fetch(f"SELECT min({first.sql}), max({first.sql}) FROM {rows}")
@@ -209,7 +209,7 @@ class Duck(Engine):
         return [f"{key.sql} < {cuts[0]}", *between, f"{key.sql} >= {cuts[-1]}"]
 
     def _row_bytes(self, table: Relation) -> float:
-        """Roughly, in a hash table. Text of up to 12 bytes fits in its 16-byte handle."""
+        """The rough size of a row in a hash table. Text of up to 12 bytes fits in its 16-byte handle."""
         sizes = []
         for column in table.columns:
             length = f"strlen(CAST({column.sql} AS STRING))"

@@ -73,7 +73,7 @@ class Engine(ABC):
         self.write_table(f"SELECT * FROM {table.sql}", [column.name for column in table.columns], target)
 
     def surely_unique(self, rows: str, key: Sequence[RelationColumn]) -> bool:
-        """A quick proof, where the engine has one."""
+        """True if the engine can quickly prove the key unique. False means that it is not known."""
         return False
 
     def slices(self, old: Relation, old_rows: str, new_rows: str, key: RelationColumn) -> list[str]:

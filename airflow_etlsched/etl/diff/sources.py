@@ -23,7 +23,7 @@ from .workspace import Workspace, locate
 if TYPE_CHECKING:
     import pyarrow as pa
 
-CSV_BLOCK = 1 << 22  # characters
+BLOCK_BYTES = 1 << 22  # of CSV that is read at once, and of a row group
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def _csv_batches(source: Any, local: Path, options: Options) -> Iterator[pa.Reco
     file = copy.copy(source) if isinstance(source, CsvFile) else CsvFile(source)
     # A key is never null, so an empty row cannot be one of the table's.
     file.options = replace(file.options, encoding=file.options.encoding or options.encoding, empty_rows="skip")
-    return file.batches(CSV_BLOCK, key=options.key, read_from=str(local))
+    return file.batches(BLOCK_BYTES, key=options.key, read_from=str(local))
 
 
 def _in_one_schema(source: Source, scratch: Path) -> Iterator[pa.RecordBatch]:
@@ -116,6 +116,6 @@ def _write_parquet(batches: Iterator[pa.RecordBatch], label: str, target: Path, 
     first = next(storables := map(storable, batches))
     check_names(first.schema.names, label)
     options = {"compression": "snappy" if compressed else "none", "use_dictionary": False, "write_statistics": False}
-    with closing(ParquetWriter(str(target), first.schema, **options)) as writer:
+    with closing(ParquetWriter(str(target), first.schema, BLOCK_BYTES, **options)) as writer:
         for batch in chain([first], storables):
             writer.write(batch)

@@ -103,14 +103,14 @@ class StateStore:
         """False if another run took the number.
 
         A free name is not enough, as it may have been taken and pruned. But the draft exists before the head is
-        checked, and pruning removes outrun drafts before it frees their names.
+        checked, and pruning removes drafts of taken numbers before it frees those.
         """
         (draft / RECORD).write(msgspec.json.format(msgspec.json.encode(commit)))
         draft.restrict(readers)
         return self.head() == (0 if commit.is_first else number - 1) and draft.claim(self.folder(number))
 
     def prune(self, before: datetime) -> None:
-        """Remove outrun drafts, every snapshot but the latest, and changes extracted before that time."""
+        """Remove drafts whose number is taken, every snapshot but the latest, and changes extracted before that time."""
         *older, head = self.numbers()
         for name in self._work.names():
             if re.fullmatch("[0-9]{10}-[0-9a-f]{32}", name) and int(name[:10]) <= head:
@@ -128,7 +128,7 @@ class StateStore:
             self._discard(self.folder(number))
 
     def _discard(self, folder: Place) -> None:
-        """Out of sight in one step, so that nobody finds half of it."""
+        """Renames the folder before deleting it, so that no reader finds half of it."""
         trash = self.workplace(0)
         folder.claim(trash)
         trash.remove()

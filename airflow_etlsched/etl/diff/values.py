@@ -30,7 +30,7 @@ def same(engine: Engine, old: str, old_type: Type, new: str, new_type: Type) -> 
 
 
 def same_instant(engine: Engine, old: str, new: str) -> str:
-    """For text from a source that has no timestamp type."""
+    """Whether two texts are ISO timestamps of one instant, for sources that have no timestamp type."""
     first, second = (_guarded(engine, text, _DATE + _CLOCK + _ZONE, _instant(engine, text)) for text in (old, new))
     return f"coalesce({first} = {second}, FALSE)"
 
@@ -50,7 +50,7 @@ def converted(engine: Engine, value: str, source: Type, target: Type) -> str:
 
 
 def common_key_type(old: Type, new: Type) -> Type | None:
-    """One that tells apart all the keys of both sides."""
+    """A type in which all the keys of both sides stay distinct, if there is one."""
     kinds = {old.kind, new.kind}
     if old == new:
         return new

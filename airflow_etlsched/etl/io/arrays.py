@@ -30,7 +30,7 @@ _MAY_MIX = ({Integral, Real}, {Integral, Decimal})
 
 
 def to_array(values: Sequence[Any]) -> pa.Array:
-    """Left to itself, Arrow makes a date of a datetime that follows a date, and 1.0 of True."""
+    """Refuses mixed types. Unchecked, Arrow makes a date of a datetime that follows a date, and 1.0 of True."""
     kinds = set(map(type, values)) - {type(None)}
     if kinds == {str}:
         return pa.array(values, pa.string())
@@ -71,7 +71,7 @@ def as_batches(table: Any) -> Iterator[pa.RecordBatch]:
 
 
 def workable(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Without the types that most of Arrow's functions refuse, such as Polars' views, or pandas' unnamed index."""
+    """Converts types that most of Arrow's functions refuse, such as Polars' views, and drops pandas' unnamed index."""
     columns = zip(batch.schema.names, batch.columns, strict=True)
     kept = {name: _workable(column) for name, column in columns if not name.startswith("__index_level_")}
     return pa.RecordBatch.from_arrays(list(kept.values()), list(kept))
@@ -120,7 +120,7 @@ def to_values(column: pa.Array) -> list[Any]:
 
 
 def to_rows(batch: pa.RecordBatch) -> Iterator[dict[str, Any]]:
-    """They become Python objects a few at a time, however large the batch is."""
+    """A batch's rows as dicts, made a few at a time however large the batch is."""
     names = batch.schema.names
     parts = (batch.slice(start, ROWS_AT_ONCE) for start in range(0, len(batch), ROWS_AT_ONCE))
     records = chain.from_iterable(zip(*map(to_values, part.columns), strict=True) for part in parts)
@@ -128,7 +128,7 @@ def to_rows(batch: pa.RecordBatch) -> Iterator[dict[str, Any]]:
 
 
 def _leaves(values: Iterable[Any], kind: pa.DataType, arrow_name: str) -> Iterator[Any]:
-    """The values that became that type, however deep they are."""
+    """The values, at any depth, that Arrow converted to the named type."""
     known = (value for value in values if value is not None)
     if pa.types.is_struct(kind):
         rows = list(known)
@@ -141,6 +141,6 @@ def _leaves(values: Iterable[Any], kind: pa.DataType, arrow_name: str) -> Iterat
 
 
 def may_hold(column: pa.Array, characters: bytes) -> bool:
-    """A quick look at a text column's bytes. Those of a slice include its neighbours'."""
+    """Whether a text column may have any of these bytes. For a slice, the rows around it are searched too."""
     text = bytes(column.buffers()[2] or b"")
     return any(character in text for character in characters)

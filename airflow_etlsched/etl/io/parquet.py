@@ -91,16 +91,16 @@ def _intervals(column: pa.Array) -> pa.Array:
 class ParquetWriter:
     """Gathers batches, because readers are slow on small row groups."""
 
-    def __init__(self, path: str, schema: pa.Schema, **options: object) -> None:
+    def __init__(self, path: str, schema: pa.Schema, group_bytes: int = ROW_GROUP_BYTES, **options: object) -> None:
         self._schema = pa.schema(field.remove_metadata() for field in schema)
         self._writer = pq.ParquetWriter(path, self._schema, **options)
         self._group: list[pa.RecordBatch] = []
-        self._bytes = 0
+        self._bytes, self._group_bytes = 0, group_bytes
 
     def write(self, batch: pa.RecordBatch) -> None:
         self._group.append(batch)
         self._bytes += batch.nbytes
-        if self._bytes >= ROW_GROUP_BYTES:
+        if self._bytes >= self._group_bytes:
             self._flush()
 
     def close(self) -> None:

@@ -179,7 +179,7 @@ class LocalPlace(Place):
 
 
 def _flush(path: Path) -> None:
-    """Or a power cut could keep a rename and lose what was renamed."""
+    """Syncs to disk before a rename: a power cut could otherwise keep the rename and lose the contents."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -119,7 +119,7 @@ def _combined(function: Callable[..., Any], operands: list[Expression], text: st
 
 
 def _called(function: Callable[..., Any], values: list[Any], rows: int) -> Any:
-    """A column has the null type until some row has had a value to tell its real one."""
+    """Calls the function, allowing for columns that have the null type because all their values so far are null."""
     try:
         return function(*values)
     except pa.ArrowException:

@@ -45,7 +45,7 @@ def on_like_kinds(function: Callable[..., Any], left: pa.Array, right: pa.Array)
 
 
 def _with_wide_decimals(function: Callable[..., Any], *operands: pa.Array) -> pa.Array:
-    """Arrow allows for the most digits that a result could need, where the values at hand need far fewer."""
+    """Computes in 256 bits: Arrow refuses a result type of over 38 digits, even if the actual values are small."""
     scale = max(getattr(each.type, "scale", 0) for each in operands)
     wide = (
         each.cast(pa.decimal256(MAX_DIGITS - 1, each.type.scale)) if pa.types.is_decimal(each.type) else each
@@ -61,12 +61,12 @@ def _with_wide_decimals(function: Callable[..., Any], *operands: pa.Array) -> pa
 
 
 def _as_float(number: pa.Array) -> pa.Array:
-    """Directly, Arrow does not make the float 19.99 of the decimal 19.99."""
+    """Goes through text, because Arrow's direct cast of the decimal 19.99 is not the float 19.99."""
     return (number.cast(pa.string()) if pa.types.is_decimal(number.type) else number).cast("float64", safe=False)
 
 
 def divide(left: pa.Array, right: pa.Array) -> pa.Array:
-    """Arrow would make 3 of 7 / 2."""
+    """Divides as floats: Arrow's integer division makes 3 of 7 / 2."""
     if "text" in (kind_of(left.type), kind_of(right.type)):
         raise InputError(f"text cannot be divided. {TYPES_ADVICE}")
     if pa.types.is_duration(left.type) and pa.types.is_duration(right.type):

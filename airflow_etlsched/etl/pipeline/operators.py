@@ -1,4 +1,4 @@
-"""A step at work: its queues, what it is in the middle of, and what has been measured of it."""
+"""A step during a run: its queues, its unfinished output, and its measurements."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Operator:
         self.finished = False
         self.rows_in = self.rows_out = self.bytes_in = self.bytes_out = 0
         self.seconds = 0.0
-        self.born = 0.0  # when the rows in hand entered the subflow
+        self.entered = 0.0  # when the rows in hand entered the subflow
         self.is_origin, self.is_sink = isinstance(step, Origin), isinstance(step, Sink)
         self._started = not self.is_origin
         self._schema = NO_COLUMNS
@@ -47,17 +47,17 @@ class Operator:
 
     @property
     def waiting_rows(self) -> int:
-        """None wait for an origin: its rows are not in memory until it reads them."""
+        """The rows in its input queue. An origin has none: its rows are not in memory until it reads them."""
         if self.is_origin:
             return 0
         return (inlet.rows if (inlet := self.inlet) else 0) + self.busy
 
     @property
     def waiting_since(self) -> float:
-        """When the next rows that it would work on entered the subflow. For new rows, that is yet to come."""
+        """When its next rows entered the subflow; infinity if they have not been read yet."""
         if self.busy:
-            return self.born if self._made or not self.is_origin else float("inf")
-        return inlet.births[0] if (inlet := self.inlet) and not inlet.between_subflows else float("inf")
+            return self.entered if self._made or not self.is_origin else float("inf")
+        return inlet.entry_times[0] if (inlet := self.inlet) and not inlet.between_subflows else float("inf")
 
     def advance(self) -> None:
         """Put out at most one batch."""
@@ -67,7 +67,7 @@ class Operator:
             if self._made:
                 batch, size = self._made.popleft()
                 for queue in self.outlets:
-                    queue.put(batch, size, self.born)
+                    queue.put(batch, size, self.entered)
         if not self.busy:
             for queue in self.inlets:
                 queue.release()
@@ -86,7 +86,7 @@ class Operator:
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """Counts the time, and puts the step's name to any error."""
+        """Times the block, and turns any error into a `StepFailed` that names the step."""
         began = perf_counter()
         try:
             yield
@@ -120,7 +120,7 @@ class Operator:
                 for queue in self.inlets:
                     queue.clear()
         elif self.is_origin:
-            self.born = perf_counter()
+            self.entered = perf_counter()
         self._keep(batch)
 
     def _start(self) -> Iterator[pa.RecordBatch]:
@@ -132,8 +132,8 @@ class Operator:
     def _take(self) -> Output:
         inlet = self.inlet
         assert inlet
-        batch, size, born = inlet.get()
-        self.born = perf_counter() if inlet.between_subflows else born
+        batch, size, entered = inlet.get()
+        self.entered = perf_counter() if inlet.between_subflows else entered
         first_row = self.rows_in + 1
         self.rows_in += len(batch)
         self.bytes_in += size

@@ -45,7 +45,7 @@ class RoundRobinSteps(StepPolicy):
 
 
 def _fullest(operator: Operator) -> tuple[int, int]:
-    """Among origins, which have no input, the one whose output is most wanted."""
+    """Ranks steps by their waiting rows. Origins have none, so among them the emptiest output queue wins."""
     return operator.waiting_rows, -sum(queue.bytes for queue in operator.outlets)
 
 
@@ -59,7 +59,7 @@ class MinimumCostSteps(StepPolicy):
 
 
 def _bytes_kept(operator: Operator) -> int:
-    """What goes to another subflow goes to disk."""
+    """The bytes of its output that stay in memory. Output to another subflow goes to disk."""
     return operator.bytes_out * sum(not queue.between_subflows for queue in operator.outlets)
 
 
@@ -130,7 +130,7 @@ class AdaptiveSteps(StepPolicy):
     def after_batch(self, operator: Operator) -> None:
         self._batches += 1
         if operator in self._last:
-            self._delays.append(perf_counter() - operator.born)
+            self._delays.append(perf_counter() - operator.entered)
         if self._batches >= self._period:
             seconds = perf_counter() - self._began
             statistics = {
@@ -168,7 +168,7 @@ def read_policy(name: str, objectives: Mapping[str, float] | None) -> tuple[str,
 def policy_for(name: str, operators: Sequence[Operator], meter: Meter, objectives: Mapping[str, float]) -> StepPolicy:
     if name == "adaptive":
         return AdaptiveSteps(operators, meter, objectives)
-    if name == "mcm":  # memory is short wherever a blocking step holds some, or is about to
+    if name == "mcm":  # minimise memory in subflows that contain or feed a blocking step
         blocks = any(each.step.blocking for operator in operators for each in (operator, *operator.consumers))
         name = "mm" if blocks else "mc"
     return _PLAIN[name]()

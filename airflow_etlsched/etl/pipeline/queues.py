@@ -44,7 +44,7 @@ class BatchQueue:
         self.rows = self.bytes = self.peak_bytes = 0
         self.closed = False
         self.spool = Spool(run.spill_folder)
-        self.births: deque[float] = deque()  # when each batch's rows entered the subflow
+        self.entry_times: deque[float] = deque()  # when each batch's rows entered the subflow
         self.between_subflows = between_subflows
         self._batches: deque[tuple[pa.RecordBatch, int]] = deque()
         self._full_above = run.queue_bytes - run.batch_bytes
@@ -52,7 +52,7 @@ class BatchQueue:
         self._meters = meters
 
     def __len__(self) -> int:
-        return len(self.births)
+        return len(self.entry_times)
 
     @property
     def has_room(self) -> bool:
@@ -60,11 +60,11 @@ class BatchQueue:
 
     @property
     def exhausted(self) -> bool:
-        return self.closed and not self.births
+        return self.closed and not self.entry_times
 
-    def put(self, batch: pa.RecordBatch, size: int, born: float) -> None:
+    def put(self, batch: pa.RecordBatch, size: int, entered: float) -> None:
         self.rows += len(batch)
-        self.births.append(born)
+        self.entry_times.append(entered)
         if self.between_subflows:
             self.spool.append(batch)
         else:
@@ -80,7 +80,7 @@ class BatchQueue:
             batch, size = self._batches.popleft()
             self._lent = size
         self.rows -= len(batch)
-        return batch, size, self.births.popleft()
+        return batch, size, self.entry_times.popleft()
 
     def release(self) -> None:
         if self._lent:
@@ -95,7 +95,7 @@ class BatchQueue:
 
     def clear(self) -> None:
         self._batches.clear()
-        self.births.clear()
+        self.entry_times.clear()
         self.spool.clear()
 
     def _count(self, change: int) -> None:

@@ -87,7 +87,7 @@ class RowFunction:
             raise failures[min(failures)]
 
     def flattened(self, results: list[Any], batch: pa.RecordBatch, first_row: int) -> Iterator[Any]:
-        """A generator's own code runs only now, so its errors need their row too."""
+        """The rows in a map's results. A generator runs only now, so its errors get their row number here."""
         for position, rows in enumerate(results):
             if type(rows) is dict:
                 yield rows
@@ -121,5 +121,5 @@ def _arguments(batch: pa.RecordBatch, field: str | None, guard: bool) -> Iterabl
 
 
 def failed_on(batch: pa.RecordBatch, position: int, first_row: int) -> FailedOnRow:
-    """It names no value, because it ends up in logs and a row may hold secrets."""
+    """The error for a row. It names no value, because it ends up in logs and a row may hold secrets."""
     return FailedOnRow(f"row {first_row + position:,} of its input (columns {listed(batch.schema.names)})")

@@ -52,7 +52,7 @@ class RunContext:
 
     @contextmanager
     def on_stop(self, interrupt: Callable[[], object]) -> Iterator[None]:
-        """For work that cannot look at `stopped`."""
+        """Calls `interrupt` if the run stops meanwhile, for work that cannot poll `stopped`."""
         self._interrupts.append(interrupt)
         try:
             yield
@@ -62,7 +62,7 @@ class RunContext:
 
 
 class Step:
-    """As it stands, it passes its input on."""
+    """A node of the pipeline's graph. This base class passes its input on unchanged."""
 
     name = ""
     inputs: Sequence[Step] = ()
@@ -85,7 +85,7 @@ class Origin(Step):
 
 
 class Sink(Step):
-    """What it is given stays out of sight until every step has finished and every sink has prepared."""
+    """A step that writes rows. Its output stays hidden until every step has finished and every sink has prepared."""
 
     def prepare(self) -> None:
         """Do all that can still fail."""

@@ -136,7 +136,7 @@ def renaming(new_names: Mapping[str, str], names: list[str]) -> list[tuple[str, 
 
 
 class Union(Step):
-    """The runner feeds it one input after another. It only sees to it that `ID` and `id` become one column."""
+    """The runner passes it one input after another. It renames columns, so that `ID` and `id` become one."""
 
     def open(self, run: RunContext) -> None:
         super().open(run)

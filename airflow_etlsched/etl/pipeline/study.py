@@ -29,7 +29,7 @@ def measure(policy: str, rows: int, seed: int) -> dict[str, float]:
 
 @lru_cache(maxsize=1)
 def _warm_up() -> None:
-    """Or the first policy would be charged for loading DuckDB."""
+    """Loads DuckDB, so that the first policy's time does not include that."""
     _measure("rr", SITES, 0)
 
 

@@ -12,6 +12,7 @@ from ..io.types import SPELLED_OUT, UNTYPED, UNTYPED_DECIMAL_COMMA
 
 TYPES_ADVICE = "A CSV column is text unless its type is declared, as in types={'price': float}"
 MARKS = (UNTYPED, UNTYPED_DECIMAL_COMMA, SPELLED_OUT)
+DOUBLE_DIGITS = 15
 
 _NUMBER = r"\s*[-+]?(\d+{mark}?\d*|{mark}\d+)([eE][-+]?\d+)?\s*"
 # Numbers with either decimal mark or with separated thousands, and dates that do not start with the year.
@@ -34,28 +35,28 @@ def _refuse_spelled_out(field: pa.Field) -> None:
 
 
 def number_keys(field: pa.Field, value: str, columns: Iterable[pa.Array]) -> list[str]:
-    """DuckDB's SQL for keys that put a column's numbers first, and by value. Empty if it is really text."""
+    """DuckDB's SQL for keys that put a column's numbers first, and by value. Empty if it has none."""
     _refuse_spelled_out(field)
     if field.metadata not in MARKS:
         return []
-    pattern = _number_pattern(field)
+    pattern, longest = _number_pattern(field), 0
     for column in columns:
-        figures = column.filter(pc.match_substring_regex(column, f"^{_FIGURE}$"))
-        if pc.match_substring_regex(figures, f"^{pattern}$").false_count:
+        column = column.filter(pc.match_substring_regex(column, r"^\s*[-+.,0-9]"))
+        is_number = pc.match_substring_regex(column, f"^{pattern}$")
+        longest = max(longest, pc.max(pc.binary_length(column.filter(is_number))).as_py() or 0)
+        if pc.match_substring_regex(column.filter(pc.invert(is_number)), f"^{_FIGURE}$").true_count:
             raise InputError(
                 f"column {field.name!r} has numbers or dates that would be ordered as text. {TYPES_ADVICE}, "
                 "with `decimal` or `date_format` for their form; declare str if you mean text"
             )
     text = f"replace({value}, ',', '.')" if field.metadata == UNTYPED_DECIMAL_COMMA else value
     rounded = f"CASE WHEN regexp_full_match({value}, '{pattern}') THEN try_cast({text} AS DOUBLE) END"
-    # A double keeps 15 digits. Longer numbers that round alike differ in what was rounded away.
-    rests = (
-        f"try_cast({text} AS {t}) - try_cast(({rounded})::STRING AS {t})" for t in ("DECIMAL(38,18)", "DECIMAL(38,0)")
-    )
-    return [
-        rounded,
-        f"CASE WHEN strlen({value}) > 15 THEN coalesce({', '.join(f'({r})::DOUBLE' for r in rests)}, 0) ELSE 0 END",
-    ]
+    if longest <= DOUBLE_DIGITS:
+        return [rounded] if longest else []
+    # Longer numbers that round alike differ in what was rounded away.
+    exact = ("DECIMAL(38,18)", "DECIMAL(38,0)")
+    rests = (f"(try_cast({text} AS {kind}) - try_cast(({rounded})::STRING AS {kind}))::DOUBLE" for kind in exact)
+    return [rounded, f"coalesce({', '.join(rests)}, 0)"]
 
 
 def refuse_figures_as_text(field: pa.Field, left: pa.Array, right: pa.Array) -> None:

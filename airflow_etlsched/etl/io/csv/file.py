@@ -68,7 +68,7 @@ class CsvFile:
     def batches(
         self, block_size: int = BLOCK_SIZE, *, key: Sequence[str] = (), read_from: str | None = None
     ) -> Generator[pa.RecordBatch, None, None]:
-        """At least one, so that a file without rows still tells its columns.
+        """Gives at least one batch, so that a file without rows still tells its columns.
 
         The header is the row that names the `key` and the declared columns. `read_from` is a local copy of the file.
         """

@@ -118,13 +118,13 @@ def _records(lines: list[str], separator: str, skip: int) -> list[_Record]:
 
 
 def _names_figures(records: list[_Record]) -> bool:
-    """The first is all words, and stands above a column of numbers or dates."""
+    """Whether the first row is all words, and stands above a column of numbers or dates."""
     columns = zip(*(record.fields for record in records[1:]), strict=False)
     return not any(map(_FIGURE.match, records[0].fields)) and any(all(map(_FIGURE.match, each)) for each in columns)
 
 
 def _recognised(readings: dict[str, list[_Record]], recognise: Recognise) -> tuple[str, _Record] | None:
-    """That settles the separator too. A row of values may hold a column's name, and so may a title."""
+    """The separator and header row that give the expected names. A title or a row of values may hold them too."""
     found = []
     for separator, records in readings.items():
         above = 0
@@ -140,13 +140,13 @@ def _recognised(readings: dict[str, list[_Record]], recognise: Recognise) -> tup
 
 
 def _usual_width(records: list[_Record]) -> int:
-    """Of widths that are equally common, the widest."""
+    """The most common number of fields in a row; on a tie, the largest."""
     widths = Counter(len(record.fields) for record in records)
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
 def _merit(records: list[_Record]) -> tuple[bool, int, int]:
-    """Whether the first row and the others are cut alike, then how many rows are, and into how many fields."""
+    """Ranks a separator: whether the first row has the usual width, how many rows have it, and that width."""
     usual = _usual_width(records[1:] or records)
     alike = sum(len(record.fields) == usual > 1 for record in records)
     return len(records[0].fields) == usual > 1, alike, usual

@@ -111,7 +111,7 @@ class CsvReader:
         return io.TextIOWrapper(pa.input_stream(self._path, self._compression), encoding, "surrogateescape", "")
 
     def _line_at(self, position: int) -> int:
-        """Lines are counted only once something is wrong."""
+        """The line of a character position. Lines are counted only for an error message."""
         with self._text() as text:
             ends = accumulate(map(len, _Lines(text)))
             return 1 + sum(1 for _ in takewhile(lambda end: end <= position, ends))
@@ -145,7 +145,7 @@ class _Lines(Iterator[str]):
         return line
 
     def block(self, size: int) -> str:
-        """Whole lines, and as a rule whole rows."""
+        """Reads about `size` characters, up to the end of a line and, if it is near, of a quoted value."""
         parts = [self._read(size)]
         self.position += len(parts[0])
         parts.append(next(self, ""))

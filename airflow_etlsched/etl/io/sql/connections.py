@@ -28,7 +28,7 @@ def is_open(connection: Connection) -> bool:
 
 
 def read_connection(connection: Connection) -> Connection:
-    """The message leaves the value out: a URL may hold a password."""
+    """Checks a connection argument. The error leaves the value out, since a URL may hold a password."""
     if isinstance(connection, str) and "://" in connection:
         raise InputError("give the id of an Airflow connection, not its URI")
     if not (is_open(connection) or callable(connection) or isinstance(connection, str)):
@@ -94,7 +94,7 @@ def _from_airflow(conn_id: str) -> Any:
 
 
 def _unwrapped(connection: Any) -> Any:
-    """SQLAlchemy's pool hands out a stand-in."""
+    """The driver's own connection, where SQLAlchemy's pool has wrapped it."""
     return getattr(connection, "driver_connection", connection)
 
 

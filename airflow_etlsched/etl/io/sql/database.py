@@ -80,7 +80,7 @@ class Database:
                 yield from (dict(zip(names, row, strict=True)) for page in pages for row in page)
 
     def batches(self, types: Mapping[str, Any], batch_bytes: int, folder: str | None) -> Iterator[pa.RecordBatch]:
-        """For computing on. At least one, so that a result without rows still tells its columns."""
+        """Batches to compute on. There is at least one, so that a result without rows still tells its columns."""
         from ..batching import Batcher
         from .to_arrow import known_to_arrow, postgres_batches
 
@@ -101,7 +101,7 @@ class Database:
 
     @contextmanager
     def extract(self, folder: str, since: Since | None = None) -> Iterator[SqlExtract]:
-        """For storing: all batches have one schema. The connection is closed before the first is given."""
+        """Batches to store, all in one schema. The connection is closed before the first is given."""
         from .to_arrow import driver_batches, postgres_batches
 
         with tempfile.TemporaryFile(dir=folder) as spool:
