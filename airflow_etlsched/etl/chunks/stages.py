@@ -139,7 +139,7 @@ class Stages:
         return Receipt(start=start, rows=outcome.rows, results=outcome.value, met_until=outcome.met_until)
 
     def _sizes(self, rows: int, timings: Timings, most_tasks: int) -> list[int]:
-        """Rows for each mapped task. There is always one: Airflow skips a task mapped over nothing, and all after it."""
+        """Rows for each mapped task. There is always one, or Airflow would skip the task and all after it."""
         if size := self.job.chunk_size:
             size *= max(math.ceil(rows / size / most_tasks), 1)  # a task may have to take several chunks
             return [min(size, rows - done) for done in range(0, rows, size)] or [0]

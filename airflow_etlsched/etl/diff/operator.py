@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from airflow.sdk import Context
 
 LOOKBACK = timedelta(hours=1)
+ON_FAILURE = ("one_failed", "all_failed")  # the trigger rules of tasks that are skipped when all goes well
 RUNS_AT_ONCE = 50  # in one request for their tasks' states
 
 
@@ -126,7 +127,11 @@ class SnapshotDiffOperator(BaseOperator, SkipMixin):
 
     def _all_is_loaded(self, state: StateStore, own: Changes, instance: Any) -> bool:
         """Whether the tasks downstream have succeeded since the last change. If not, they still have work to do."""
-        direct = {task.task_id for task in self.downstream_list if not task.is_teardown}
+        direct = {
+            task.task_id
+            for task in self.downstream_list
+            if not task.is_teardown and task.trigger_rule not in ON_FAILURE
+        }
         downstream = [task.task_id for task in self.get_flat_relatives(upstream=False) if not task.is_teardown]
         earlier = (commit for commit in state.history(state.head()) if commit.changes.sequence != own.sequence)
         while direct and (commits := list(islice(earlier, RUNS_AT_ONCE))):

@@ -103,7 +103,7 @@ class StateStore:
         """False if another run took the number.
 
         A free name is not enough, as it may have been taken and pruned. But the draft exists before the head is
-        checked, and pruning removes drafts of taken numbers before it frees those.
+        checked, and pruning removes a number's drafts before it frees the number.
         """
         (draft / RECORD).write(msgspec.json.format(msgspec.json.encode(commit)))
         draft.restrict(readers)

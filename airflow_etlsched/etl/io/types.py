@@ -131,7 +131,7 @@ def _cast(column: pa.Array, wanted: Any, decimal_mark: str, date_format: str | N
         return _parse(column, wanted)
     except pa.ArrowInvalid:
         tidy = pc.replace_substring_regex(pc.utf8_trim_whitespace(column), r"^\+(\d)", r"\1")
-        return _parse(pc.if_else(pc.equal(tidy, pa.scalar("")), pa.scalar(None), tidy), wanted)
+        return _parse(pc.if_else(pc.equal(tidy, ""), None, tidy), wanted)
 
 
 def _parse(text: pa.Array, wanted: Any) -> pa.Array:
@@ -152,11 +152,7 @@ def _parse(text: pa.Array, wanted: Any) -> pa.Array:
 
 def _parse_time(text: pa.Array, wanted: pa.DataType) -> pa.Array:
     if pa.types.is_time(wanted):
-        return (
-            pc.binary_join_element_wise(pa.scalar("1970-01-01"), text, pa.scalar(" "))
-            .cast("timestamp[us]")
-            .cast(wanted)
-        )
+        return pc.binary_join_element_wise("1970-01-01", text, " ").cast("timestamp[us]").cast(wanted)
     if pa.types.is_timestamp(wanted) and not wanted.tz:
         try:
             return text.cast(wanted)

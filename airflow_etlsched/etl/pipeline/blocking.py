@@ -83,7 +83,7 @@ def _plain(field: pa.Field) -> pa.Field:
 
 
 def _for_duckdb(field: pa.Field) -> pa.DataType:
-    """The type to hand DuckDB, which would drop a zoned time's nanoseconds and split a duration into months and days."""
+    """The type to hand DuckDB, which would drop a zoned time's nanoseconds and make months of a duration."""
     if pa.types.is_timestamp(field.type):
         return pa.timestamp(field.type.unit)
     return pa.int64() if pa.types.is_duration(field.type) else _plain(field).type

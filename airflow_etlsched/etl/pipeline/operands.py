@@ -79,10 +79,10 @@ def is_in(column: pa.Array, wanted: pa.Array) -> pa.Array:
     if pa.types.is_temporal(column.type) and kind_of(wanted.type) == "text":
         wanted = convert("constant", wanted, column.type, 1)
     if pa.types.is_null(column.type) or pa.types.is_null(wanted.type):
-        found = pc.and_(column.is_null(), pa.scalar(wanted.null_count > 0))
+        found = pc.and_(column.is_null(), wanted.null_count > 0)
     else:
         found = on_like_kinds(_among, column, wanted)
-    return found if wanted.null_count else pc.if_else(column.is_valid(), found, pa.scalar(None))
+    return found if wanted.null_count else pc.if_else(column.is_valid(), found, None)
 
 
 def _among(column: pa.Array, wanted: pa.Array) -> pa.Array:

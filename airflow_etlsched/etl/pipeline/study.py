@@ -55,7 +55,7 @@ def _feed(rows: int, seed: int) -> pa.Table:
     site, value, quality = (pc.random(rows, initializer=3 * seed + stream) for stream in range(3))
     return pa.table(
         {
-            "site": pc.floor(pc.multiply(site, pa.scalar(float(SITES)))).cast("int64"),
+            "site": pc.floor(pc.multiply(site, float(SITES))).cast("int64"),
             "value": value,
             "quality": quality,
             "note": pc.utf8_rpad(value.cast("string"), 80, "."),

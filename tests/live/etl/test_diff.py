@@ -106,7 +106,7 @@ def test_a_load_that_failed_is_not_skipped_on_a_quiet_night(airflow):
     airflow.api("POST", "/api/v2/connections", {"connection_id": "warehouse", "conn_type": "sqlite", "host": str(file)})
     (airflow.home / "nightly.csv").write_text("007,5\n8,6\n")
     execute(warehouse, "CREATE TABLE orders (id, amount CHECK (amount < 0))")
-    assert play(airflow, "nightly", "broken") == {"capture": "success", "load": "failed"}
+    assert play(airflow, "nightly", "broken") == {"capture": "success", "load": "failed", "alert": "skipped"}
     execute(warehouse, "DROP TABLE orders")
     assert play(airflow, "nightly", "mended")["load"] == "success"
     assert fetch(warehouse, "SELECT * FROM orders") == [("007", 5), ("8", 6)]

@@ -204,7 +204,7 @@ def _first_undecoded(block: str) -> int:
 
 
 def is_blank(column: pa.Array) -> pa.Array:
-    return pc.fill_null(pc.equal(pc.utf8_trim_whitespace(column), pa.scalar("")), pa.scalar(True))
+    return pc.fill_null(pc.equal(pc.utf8_trim_whitespace(column), ""), True)
 
 
 def _without_empty_rows(columns: list[pa.Array]) -> list[pa.Array]:

@@ -114,6 +114,8 @@ class SqliteTransaction(Transaction):
         kind = column.type
         if pa.types.is_floating(kind):
             return ["NaN" if value and math.isnan(value) else value for value in column.to_pylist()]
+        if kind == pa.uint64():
+            return [str(value) if value and value >= 2**63 else value for value in column.to_pylist()]
         if (pa.types.is_timestamp(kind) or pa.types.is_time(kind)) and kind.unit != "ns":
             return [value if value is None else str(value) for value in super()._bindable(column)]
         return super()._bindable(as_text(column) if pa.types.is_decimal(kind) or pa.types.is_temporal(kind) else column)

@@ -58,3 +58,4 @@ with DAG("nightly"):
     export = CsvFile(f"{HOME}/{{{{ dag.dag_id }}}}.csv", header=["id", "amount"], types={"amount": int})
     capture = SnapshotDiffOperator(task_id="capture", path=export, key="id", state=state, skip_if_unchanged=True)
     capture >> ApplyChangesOperator(task_id="load", state=state, conn_id="warehouse", table="orders")
+    capture >> EmptyOperator(task_id="alert", trigger_rule="one_failed")

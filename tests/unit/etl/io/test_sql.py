@@ -11,6 +11,7 @@ from functools import partial
 import duckdb
 import psycopg
 import psycopg2
+import pyarrow as pa
 import pymysql
 import pytest
 import sqlalchemy
@@ -129,6 +130,12 @@ def test_sqlite_keeps_nan_apart_from_null(tmp_path):
     execute(connect := partial(sqlite3.connect, tmp_path / "data"), "CREATE TABLE t (v REAL)")
     write_sql([{"v": float("nan")}, {"v": None}], "t", connect)
     assert fetch(connect, "SELECT v FROM t") == [("NaN",), (None,)]
+
+
+def test_sqlite_takes_an_integer_beyond_its_own_as_text(tmp_path):
+    execute(connect := partial(sqlite3.connect, tmp_path / "data"), "CREATE TABLE t (v)")
+    write_sql(pa.table({"v": pa.array([1, 2**64 - 1], pa.uint64())}), "t", connect)
+    assert fetch(connect, "SELECT v FROM t") == [(1,), (str(2**64 - 1),)]
 
 
 @pytest.mark.live
