@@ -110,7 +110,7 @@ class StateStore:
         return self.head() == (0 if commit.is_first else number - 1) and draft.claim(self.folder(number))
 
     def prune(self, before: datetime) -> None:
-        """Remove drafts whose number is taken, every snapshot but the latest, and changes extracted before that time."""
+        """Remove drafts of taken numbers, every snapshot but the latest, and changes extracted before that time."""
         *older, head = self.numbers()
         for name in self._work.names():
             if re.fullmatch("[0-9]{10}-[0-9a-f]{32}", name) and int(name[:10]) <= head:
