@@ -109,6 +109,8 @@ def _example(wanted: Any, decimal_mark: str) -> str:
 
 
 def _cast(column: pa.Array, wanted: Any, decimal_mark: str, date_format: str | None) -> pa.Array:
+    if getattr(column.type, "tz", None) and wanted is not Decimal and wanted == _PYTHON_TYPES[datetime]:
+        wanted = pa.timestamp("us", column.type.tz)  # without its zone, it would be another instant elsewhere
     if (infinite := is_infinite(column)) is not None:  # a cast would make a finite value of it
         if wanted is not Decimal and (pa.types.is_date32(wanted) or pa.types.is_timestamp(wanted)):
             finite = pc.if_else(infinite, None, column).cast(wanted)
@@ -129,7 +131,7 @@ def _cast(column: pa.Array, wanted: Any, decimal_mark: str, date_format: str | N
         return _parse(column, wanted)
     except pa.ArrowInvalid:
         tidy = pc.replace_substring_regex(pc.utf8_trim_whitespace(column), r"^\+(\d)", r"\1")
-        return _parse(pc.if_else(pc.equal(tidy, pa.scalar("")), pa.scalar(None), tidy), wanted)
+        return _parse(pc.if_else(pc.equal(tidy, ""), None, tidy), wanted)
 
 
 def _parse(text: pa.Array, wanted: Any) -> pa.Array:
@@ -150,11 +152,7 @@ def _parse(text: pa.Array, wanted: Any) -> pa.Array:
 
 def _parse_time(text: pa.Array, wanted: pa.DataType) -> pa.Array:
     if pa.types.is_time(wanted):
-        return (
-            pc.binary_join_element_wise(pa.scalar("1970-01-01"), text, pa.scalar(" "))
-            .cast("timestamp[us]")
-            .cast(wanted)
-        )
+        return pc.binary_join_element_wise("1970-01-01", text, " ").cast("timestamp[us]").cast(wanted)
     if pa.types.is_timestamp(wanted) and not wanted.tz:
         try:
             return text.cast(wanted)

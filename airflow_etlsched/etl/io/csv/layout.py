@@ -25,6 +25,7 @@ _SHAPES = {
     "hexadecimal": r"(?=.*\d)[0-9a-fA-F-]{12,}",
     "code": r"[A-Z]+[-_]?\d{3}[\dA-Z-]*",
 }
+_NO_VALUE = re.compile(r"\W*(n/?a?|nan|null|none|nil|unknown|missing|-?inf(inity)?|)\W*", re.IGNORECASE)
 _FIGURE = re.compile(r"\s*[-+.]?\d")  # a number or a date
 
 Recognise = Callable[[Sequence[str]], bool]  # whether these are the names that the caller expects
@@ -117,13 +118,13 @@ def _records(lines: list[str], separator: str, skip: int) -> list[_Record]:
 
 
 def _names_figures(records: list[_Record]) -> bool:
-    """The first is all words, and stands above a column of numbers or dates."""
+    """Whether the first row is all words, and stands above a column of numbers or dates."""
     columns = zip(*(record.fields for record in records[1:]), strict=False)
     return not any(map(_FIGURE.match, records[0].fields)) and any(all(map(_FIGURE.match, each)) for each in columns)
 
 
 def _recognised(readings: dict[str, list[_Record]], recognise: Recognise) -> tuple[str, _Record] | None:
-    """That settles the separator too. A row of values may hold a column's name, and so may a title."""
+    """The separator and header row that give the expected names. A title or a row of values may hold them too."""
     found = []
     for separator, records in readings.items():
         above = 0
@@ -139,13 +140,13 @@ def _recognised(readings: dict[str, list[_Record]], recognise: Recognise) -> tup
 
 
 def _usual_width(records: list[_Record]) -> int:
-    """Of widths that are equally common, the widest."""
+    """The most common number of fields in a row; on a tie, the largest."""
     widths = Counter(len(record.fields) for record in records)
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
 def _merit(records: list[_Record]) -> tuple[bool, int, int]:
-    """Whether the first row and the others are cut alike, then how many rows are, and into how many fields."""
+    """Ranks a separator: whether the first row has the usual width, how many rows have it, and that width."""
     usual = _usual_width(records[1:] or records)
     alike = sum(len(record.fields) == usual > 1 for record in records)
     return len(records[0].fields) == usual > 1, alike, usual
@@ -196,6 +197,10 @@ def _shape(cell: str) -> str | None:
     return next((shape for shape, pattern in _SHAPES.items() if re.fullmatch(pattern, cell.strip())), None)
 
 
+def _is_words(record: _Record) -> bool:
+    return not any(map(_shape, record.fields))
+
+
 def _unless_values(records: list[_Record]) -> _Record:
     """The first row, if it reads as names. Years or dates may be names, above values of another kind."""
     first = records[0]
@@ -203,9 +208,20 @@ def _unless_values(records: list[_Record]) -> _Record:
     shapes = list(map(_shape, first.fields))
     is_note = any(shapes) or (labels and not first.fields[-1].rstrip().endswith(":"))
     below = records[labels or 1 : MOST_TITLES]
-    if is_note and (names := next((r for r in below if r.filled > 1 and not any(map(_shape, r.fields))), None)):
-        if labels and any(shapes) and names is below[0]:
-            return names  # under notes such as "Report date:,2027-01-04"
+    names = next((record for record in below if record.filled > 1 and _is_words(record)), None) if is_note else None
+    if names and labels and any(shapes) and names is below[0]:
+        return names  # under notes such as "Report date:,2027-01-04"
+    wordy = list(takewhile(_is_words, records[:MOST_TITLES]))
+    rest = [cell for record in records[len(wordy) :] for cell in record.fields if cell.strip()]
+    if (
+        not names
+        and wordy[1:]
+        and len(rest) > 1
+        and all(map(_shape, rest))
+        and not any(map(_NO_VALUE.fullmatch, wordy[-1].fields))
+    ):
+        names = wordy[-1]  # several rows of words, above nothing but figures
+    if names:
         raise InputError(
             f"its header could be on line {first.line} or line {names.line}. "
             f"If it is on line {names.line}, pass skip={names.line - 1}; if not, header=True, or False if it has none"

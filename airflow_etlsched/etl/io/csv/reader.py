@@ -59,12 +59,16 @@ class CsvReader:
             return
         for columns in blocks:
             kept = _without_empty_rows(columns)
-            if alone and len(kept[0]) and (gap or not columns[0][: len(kept[0])].equals(kept[0])):
-                raise InputError(
-                    f"{self._label}: it has one column, so an empty line between its values could be a null. "
-                    "Pass empty_rows='null' or empty_rows='skip'"
-                )
-            gap = gap or len(kept[0]) < len(columns[0])
+            if alone:
+                lines = columns[0]
+                if lines.null_count:  # a line of spaces is not in doubt
+                    lines = lines.filter(pc.or_(lines.is_null(), pc.is_in(lines, kept[0])))
+                if len(kept[0]) and (gap or lines[: len(kept[0])].null_count):
+                    raise InputError(
+                        f"{self._label}: it has one column, so an empty line between its values could be a null. "
+                        "Pass empty_rows='null' or empty_rows='skip'"
+                    )
+                gap = gap or lines.null_count > 0
             yield kept
 
     def _with_quoted_nulls(self, columns: list[pa.Array]) -> list[pa.Array]:
@@ -107,7 +111,7 @@ class CsvReader:
         return io.TextIOWrapper(pa.input_stream(self._path, self._compression), encoding, "surrogateescape", "")
 
     def _line_at(self, position: int) -> int:
-        """Lines are counted only once something is wrong."""
+        """The line of a character position. Lines are counted only for an error message."""
         with self._text() as text:
             ends = accumulate(map(len, _Lines(text)))
             return 1 + sum(1 for _ in takewhile(lambda end: end <= position, ends))
@@ -141,7 +145,7 @@ class _Lines(Iterator[str]):
         return line
 
     def block(self, size: int) -> str:
-        """Whole lines, and as a rule whole rows."""
+        """Reads about `size` characters, up to the end of a line and, if it is near, of a quoted value."""
         parts = [self._read(size)]
         self.position += len(parts[0])
         parts.append(next(self, ""))
@@ -200,7 +204,7 @@ def _first_undecoded(block: str) -> int:
 
 
 def is_blank(column: pa.Array) -> pa.Array:
-    return pc.fill_null(pc.equal(pc.utf8_trim_whitespace(column), pa.scalar("")), pa.scalar(True))
+    return pc.fill_null(pc.equal(pc.utf8_trim_whitespace(column), ""), True)
 
 
 def _without_empty_rows(columns: list[pa.Array]) -> list[pa.Array]:
