@@ -1,11 +1,12 @@
 """The load step beside a hand-written COPY and MERGE, on PostgreSQL: `python -m benchmarks.load [ROWS]`.
 
-Each figure is the wall time of the load, the server's work included, and the peak memory of a process of its own.
+Each load is a process of its own. Its CPU time includes the server's, and is steady even on a busy machine.
 """
 
 from __future__ import annotations
 
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -73,6 +74,16 @@ def _in_a_process(name: str, *arguments: object) -> list[float]:
     return json.loads(subprocess.check_output(call, cwd=Path(__file__).parents[1]).splitlines()[-1])
 
 
+def _server_seconds(admin: psycopg.Connection) -> float:
+    """The CPU time of the server's sessions that have ended, which Linux adds to their parent's."""
+
+    def facts(pid: object) -> list[str]:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
+
+    time.sleep(1)  # for the last one to end
+    return sum(map(int, facts(facts(admin.info.backend_pid)[1])[13:15])) / os.sysconf("SC_CLK_TCK")
+
+
 def main(rows: int) -> None:
     from demo.servers import Postgres
 
@@ -88,22 +99,27 @@ def main(rows: int) -> None:
             for name in [*runs] * REPEATS:
                 admin.execute("CREATE DATABASE trial TEMPLATE loaded")
                 admin.execute("CHECKPOINT")
-                runs[name].append(_in_a_process(name, f"{address}?dbname=trial", folder))
+                before = _server_seconds(admin)
+                wall, cpu, peak = _in_a_process(name, f"{address}?dbname=trial", folder)
+                runs[name].append([wall, cpu + _server_seconds(admin) - before, peak])
                 with psycopg.connect(address, dbname="trial") as connection:
                     digests.add(connection.execute("SELECT sum(hashtext(orders::text)) FROM orders").fetchone())
                 admin.execute("DROP DATABASE trial WITH (FORCE)")
     assert len(digests) == 1, "the tables differ"
     print(f"{rows:,} changed rows")
     for name, measured in runs.items():
-        print(f"  {name:10}{median(s for s, _ in measured):8.1f} s{max(peak for _, peak in measured) / 1e6:8.0f} MB")
-    ratios = [mine[0] / theirs[0] for mine, theirs in zip(*runs.values(), strict=True)]
-    print(f"  {median(ratios):.2f} times as long, from {min(ratios):.2f} to {max(ratios):.2f}")
+        wall, cpu, peak = map(median, zip(*measured, strict=True))
+        print(f"  {name:10}{wall:8.1f} s{cpu:8.1f} CPU s{peak / 1e6:8.0f} MB")
+    for number, what in enumerate(("wall", "CPU")):
+        ratios = [mine[number] / theirs[number] for mine, theirs in zip(*runs.values(), strict=True)]
+        print(f"  {median(ratios):.2f} times the {what} time, from {min(ratios):.2f} to {max(ratios):.2f}")
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--inside"]:
-        began = time.perf_counter()
+        began, used = time.perf_counter(), time.process_time()
         globals()[sys.argv[2]](*sys.argv[3:])
-        print(json.dumps([time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024]))
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        print(json.dumps([time.perf_counter() - began, time.process_time() - used, peak]))
     else:
         main(int(sys.argv[1]) if sys.argv[1:] else 1_000_000)
