@@ -149,19 +149,19 @@ class LocalPlace(Place):
     def replace(self, target: Place) -> None:
         with suppress(FileNotFoundError):
             shutil.copymode(str(target), self.path)
-        _flush(self.path)
+        flush(self.path)
         self.path.replace(str(target))
 
     def claim(self, target: Place) -> bool:
         try:
             for path in (*self.path.rglob("*"), self.path):
-                _flush(path)
+                flush(path)
             self.path.rename(str(target))  # POSIX refuses if the target holds anything
         except OSError as error:
             if error.errno in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOENT):
                 return False
             raise
-        _flush(Path(str(target)).parent)
+        flush(Path(str(target)).parent)
         return True
 
     def permissions(self) -> tuple[int, object]:
@@ -178,7 +178,7 @@ class LocalPlace(Place):
         shutil.move(file, self.path)
 
 
-def _flush(path: Path) -> None:
+def flush(path: Path) -> None:
     """Syncs to disk before a rename: a power cut could otherwise keep the rename and lose the contents."""
     descriptor = os.open(path, os.O_RDONLY)
     try:

@@ -18,7 +18,7 @@ from ..io.csv.reader import is_blank
 from ..io.csv.writer import CsvWriter
 from ..io.schemas import NO_COLUMNS, conform
 from ..io.spool import Spool
-from ..io.storage import LocalPlace, draft_of
+from ..io.storage import LocalPlace, draft_of, flush
 from ..io.text import as_text
 from .step import Output, RunContext, Sink
 
@@ -76,6 +76,7 @@ class FileSink(Sink):
                 self._writer.write(batch)
             self._writer.close()
         self._writer = None
+        flush(self._draft.path)  # so that a full disk fails the run before any table is committed
 
     def publish(self) -> None:
         self._draft.replace(LocalPlace(self.target))
