@@ -13,7 +13,7 @@ from ..simulation.metrics import lower_bound, win_shares
 from ..simulation.replay import STOCK, play_all
 from ..simulation.scenario import load_scenario
 from .output import output_path, print_json, write
-from .policy import chosen_policy
+from .policy import chosen_policy, with_max_delay
 
 USUAL = "airflow,airflow-upstream,airflow-absolute,mcmsp,default"
 
@@ -22,7 +22,7 @@ def main(args: Namespace) -> None:
     asked = [name.strip().lower() for names in args.policy or [USUAL] for name in names.split(",")]
     chosen = [chosen_policy(name, args) for name in dict.fromkeys(POLICIES if "all" in asked else asked)]
     html = output_path(args.html, args.scenario) if args.html else None
-    scenario = load_scenario(Path(args.scenario))
+    scenario = with_max_delay(load_scenario(Path(args.scenario)), args)
     with progress(transient=True) as bar:
         trials = [(scenario, each) for each in dict.fromkeys([STOCK, *chosen])]
         results = list(bar.track(play_all(trials), len(trials), description="policies"))

@@ -16,6 +16,7 @@ from ..simulation.replay import WORTH_HAVING, DagChange, dag_changes, replay, re
 from ..simulation.scenario import build_scenario, load_scenario
 from .export import read_history
 from .output import output_path, print_json, write
+from .policy import with_max_delay
 
 DAGS_SHOWN = 10
 
@@ -27,6 +28,7 @@ def main(args: Namespace) -> None:
     if args.parallelism is not None and args.parallelism < 1:
         raise InputError("--parallelism must be at least 1")
     history = load_scenario(Path(args.scenario)) if args.scenario else build_scenario(read_history(args.since))
+    history = with_max_delay(history, args)
     result = replay(history, resized(history, sizes, args.parallelism), policy, _announce)
     lines, changes = verdict(result), dag_changes(result.stock, result.ours)
     if what_ifs := [*(args.pool or ()), *([f"parallelism={args.parallelism}"] if args.parallelism else ())]:

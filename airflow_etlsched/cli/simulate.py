@@ -16,7 +16,7 @@ from ..simulation.engine import Outcome, simulate
 from ..simulation.metrics import measure
 from ..simulation.scenario import Scenario, load_scenario
 from .output import output_path, print_json, write
-from .policy import chosen_policy
+from .policy import chosen_policy, with_max_delay
 
 
 def _with_progress(scenario: Scenario, policy: Policy) -> Outcome:
@@ -30,7 +30,7 @@ def _with_progress(scenario: Scenario, policy: Policy) -> Outcome:
 def main(args: Namespace) -> None:
     policy = chosen_policy(args.policy, args)
     schedule = output_path(args.schedule, args.scenario) if args.schedule else None
-    scenario = load_scenario(Path(args.scenario))
+    scenario = with_max_delay(load_scenario(Path(args.scenario)), args)
     gc.freeze()  # or each collection, and the exit, walks the whole scenario
     outcome = _with_progress(scenario, policy) if sys.stderr.isatty() else simulate(scenario, policy)
     metrics = measure(scenario, outcome)

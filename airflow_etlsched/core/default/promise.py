@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from ..model.analysis import job_weight
 from ..model.reason import LatestStarts, RankReason
-from ..model.run import RUNNING, Job, Run
+from ..model.run import RUNNING
 from ..options import NO_PROMISE, MaxDelay, PolicyOptions
 from ..state import State
 from .deadlines import sort_out_deadlines
@@ -23,8 +23,8 @@ from .twin.run_graph import Node, RunGraph
 from .twin.stock import StockTwin
 
 # Estimates are wrong, so only a part of `max_delay` is planned for: a share of it and some seconds, within a cap.
-BETA = .5
 SPENT_SHARE, SPENT_SECONDS, SPENT_AT_MOST = 0.4, 200.0, 0.85
+SAFE_LAG = 0.5  # of that part: a job that starts no more than this after stock Airflow would start it is in time
 BACKFILL_STRETCH = 8.0  # a backfill keeps at least this fraction of the pace that stock Airflow would give it
 
 
@@ -62,21 +62,20 @@ class Promise:
         self._pace_backfills(graphs, found)
         yield
         in_reach = sort_out_deadlines(state, twin, found)
+        if in_reach:
+            yield from latest_starts(state, in_reach, found, RankReason.DEADLINE)
         for earlier in (due_by_limits, in_reach):
             due |= {node: min(time, due.get(node, math.inf)) for node, time in earlier.items()}
-        found.places = places_needed(state, {graph: due[graph.end] for graph in graphs if graph.end in due}, self._max_wait)
-        for reason, targets in ((RankReason.DEADLINE, in_reach), (RankReason.PROMISE, due)):
-            if targets:
-                times: dict[Job, float] = {}
-                yield from latest_starts(state, targets, times, alone=reason is RankReason.PROMISE)
-                if reason is RankReason.PROMISE and BETA is not None:
-                    for graph in graphs:
-                        if graph.end in due and graph.run.key not in state.waiters:
-                            lag = BETA * (due[graph.end] - graph.stock_end)
-                            for node in graph.nodes:
-                                if node.job in times and node.share == 1:
-                                    times[node.job] = max(times[node.job], node.stock_start + lag)
-                found.lower_all(reason, times)
+        due_runs = {graph: due[graph.end] for graph in graphs if graph.end in due}
+        found.places = places_needed(state, due_runs, self._max_wait)
+        yield
+        lags = {
+            graph.run: SAFE_LAG * (time - graph.stock_end)
+            for graph, time in due_runs.items()
+            if graph.run.key not in state.waiters and time > graph.stock_end
+        }
+        if due:
+            yield from latest_starts(state, due, found, RankReason.PROMISE, lags)
         for graph in graphs:
             if keeps_order(graph.run, graph.jobs):
                 _keep_own_order(graph, found)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -49,10 +48,6 @@ class LatestStarts:
         own = self.times.setdefault(reason, {}).setdefault(job.run.key, {})
         if time < own.get(job.name, time + 1):
             own[job.name] = time
-
-    def lower_all(self, reason: RankReason, times: Mapping[Job, float]) -> None:
-        for job, time in times.items():
-            self.lower(reason, job, time)
 
     def of(self, reason: RankReason, job: Job) -> float | None:
         return _look_up(self.times.get(reason, {}), job)

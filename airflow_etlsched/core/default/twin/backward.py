@@ -7,12 +7,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from heapq import heappop, heappush
 
+from ...model.reason import LatestStarts, RankReason
 from ...model.run import RUNNING, Job, Run
 from ...state import State
 from .list_schedule import EVENTS_PER_PAUSE
 from .run_graph import Node
 
 PADDING_PER_OVERRUN = 3.0  # of the path from a job to its run's end
+OWN_PADDING = 2.0  # times as much for the job itself: errors along a path partly cancel, and one job's do not
 
 Use = tuple[object, float, int]  # which pool or limit, its size, and how much of it a job takes
 
@@ -52,8 +54,18 @@ class _Slots:
         heappush(self._taken, (-start, slots))
 
 
-def latest_starts(state: State, due: Mapping[Node, float], found: dict[Job, float], *, alone: bool) -> Iterator[None]:
-    """Fills `found`, pausing now and then. If `alone`, each run has the pools and the workers to itself."""
+def latest_starts(
+    state: State,
+    due: Mapping[Node, float],
+    found: LatestStarts,
+    reason: RankReason,
+    lags: Mapping[Run, float] | None = None,
+) -> Iterator[None]:
+    """Adds them to `found`, pausing now and then.
+
+    Without `lags`, all the work is packed into the pools together. With them, the caller has seen to the order of the
+    runs, so each has the pools to itself, and no job need start sooner than its run's lag after stock Airflow's start.
+    """
     ends = {node: due.get(node, math.inf) for node in unstarted_ancestors(due, set())}
     children_left = Counter([parent for node in ends for parent in node.parents])
     heap = sorted([(-end, -node.head, node.order, node) for node, end in ends.items() if node not in children_left])
@@ -63,8 +75,11 @@ def latest_starts(state: State, due: Mapping[Node, float], found: dict[Job, floa
         node = heappop(heap)[-1]
         start = ends[node] - node.estimate
         if job := node.job:
-            start = _place(node, ends[node], _uses(node, job, job.run if alone else None, state), capacities)
-            found[job] = min(start - padding * (job.task.tail + node.estimate), found.get(job, math.inf))
+            start = _place(node, ends[node], _uses(node, job, None if lags is None else job.run, state), capacities)
+            latest = start - padding * (job.task.tail + OWN_PADDING * node.estimate)
+            if lags and job.run in lags:
+                latest = max(latest, node.stock_start + lags[job.run])
+            found.lower(reason, job, latest)
         for parent in node.parents:
             if parent in ends:
                 ends[parent] = min(ends[parent], start)
