@@ -16,8 +16,8 @@ from . import series
 from .blueprint import Blueprint, Outline
 from .hints import Hints, PerPool
 from .memory import DagMemory, Memory, Observation, TaskMemory
-from .series import Line
-from .volumes import Counts, flow_rows
+from .series import CostLine
+from .volumes import RowCounts, flow_rows
 
 UNKNOWN_COST = 60.0  # seconds, for a task about which nothing at all is known
 POKE_SECONDS = 1.0
@@ -47,10 +47,10 @@ class Estimator:
     queues: dict[str, str] = field(default_factory=dict)  # that a task takes when it is moved to a pool
 
     def dag(
-        self, blueprint: Blueprint, known: Counts | None = None, adjust: Callable[[Task], None] | None = None
+        self, blueprint: Blueprint, known: RowCounts | None = None, adjust: Callable[[Task], None] | None = None
     ) -> Dag:
         learned = self._learned(blueprint)
-        flow = flow_rows(blueprint, known or Counts(), learned)
+        flow = flow_rows(blueprint, known or RowCounts(), learned)
         estimates = self.estimates(blueprint, flow)
         tasks = []
         for outline in blueprint.outlines:
@@ -70,10 +70,10 @@ class Estimator:
             tasks.append(task)
         return Dag(blueprint.dag_id, tasks, blueprint.max_active_tasks)
 
-    def estimates(self, blueprint: Blueprint, flow: Counts | None = None) -> Estimates:
+    def estimates(self, blueprint: Blueprint, flow: RowCounts | None = None) -> Estimates:
         learned = self._learned(blueprint)
         if flow is None:
-            flow = flow_rows(blueprint, Counts(), learned)
+            flow = flow_rows(blueprint, RowCounts(), learned)
         found: Estimates = {}
         for outline in blueprint.outlines:
             name = outline.task.task_id
@@ -85,7 +85,7 @@ class Estimator:
             self._borrow(blueprint, found)
         return found
 
-    def learn(self, blueprint: Blueprint, observations: list[Observation], known: Counts) -> None:
+    def learn(self, blueprint: Blueprint, observations: list[Observation], known: RowCounts) -> None:
         """Learn from one finished run. Its row counts also tell the size of the tasks that reported none."""
         memory = self.memory.dags.get(blueprint.dag_id) or DagMemory()
         flow = flow_rows(blueprint, known, memory.tasks) if known else known
@@ -133,7 +133,8 @@ class Estimator:
             return {}
         speeds = self.speeds(outline)
         lines = {
-            pool: _hinted_line(hints, pool, speed) if hinted else Line(1 / speed, 0.0) for pool, speed in speeds.items()
+            pool: _hinted_line(hints, pool, speed) if hinted else CostLine(1 / speed, 0.0)
+            for pool, speed in speeds.items()
         }
         prior = {pool: min(line.setup + line.rate * (rows or 0.0), MAX_SECONDS) for pool, line in lines.items()}
         seen: dict[str, Estimate] = {}
@@ -195,8 +196,8 @@ def _instances(outline: Outline, past: TaskMemory | None) -> float:
     return past.usual_count if past and past.counts else 1.0
 
 
-def _hinted_line(hints: Hints, pool: str, speed: float) -> Line:
-    return Line(_in_pool(hints.cost, pool) / speed, _in_pool(hints.cost_per_row, pool) / speed)
+def _hinted_line(hints: Hints, pool: str, speed: float) -> CostLine:
+    return CostLine(_in_pool(hints.cost, pool) / speed, _in_pool(hints.cost_per_row, pool) / speed)
 
 
 def _in_pool(value: PerPool | None, pool: str) -> float:

@@ -24,7 +24,7 @@ class Sample(Struct, array_like=True, gc=False):
     error: float | None = None  # ln(seconds / what had been predicted)
 
 
-class Line(NamedTuple):
+class CostLine(NamedTuple):
     """Duration as set-up plus rows times a rate."""
 
     setup: float
@@ -54,17 +54,21 @@ def _explained_by_rows(samples: list[Sample]) -> bool:
     return bool(line) and all(abs(error) < SMALLEST_CHANGE for error in errors)
 
 
-def fit(samples: list[Sample]) -> Line | None:
+def fit(samples: list[Sample]) -> CostLine | None:
     """Theil and Sen's line, which a few wild runs cannot tilt. None until the sizes differ enough to tell."""
     points = [(sample.rows, sample.seconds) for sample in samples if sample.rows is not None]
     slopes = [(b[1] - a[1]) / (b[0] - a[0]) for a, b in combinations(sorted(points), 2) if b[0] > 1.2 * a[0]]
     if not slopes or (rate := median(slopes)) <= 0:
         return None
     setup = median(seconds - rate * rows for rows, seconds in points)
-    return Line(setup, rate) if setup >= 0 else Line(0.0, median(seconds / rows for rows, seconds in points if rows))
+    return (
+        CostLine(setup, rate)
+        if setup >= 0
+        else CostLine(0.0, median(seconds / rows for rows, seconds in points if rows))
+    )
 
 
-def predict(samples: list[Sample], rows: float | None, prior: Line | None = None) -> float:
+def predict(samples: list[Sample], rows: float | None, prior: CostLine | None = None) -> float:
     """`prior` says how duration grows with rows, until the samples can."""
     line = (fit(samples) or prior) if rows is not None else None
     if line is None or all(sample.rows is None for sample in samples):

@@ -14,7 +14,7 @@ from .series import typical
 
 
 @dataclass(slots=True)
-class Counts:
+class RowCounts:
     """Rows by task id: those known of one run, or those expected."""
 
     rows_in: dict[str, float] = field(default_factory=dict)
@@ -24,10 +24,10 @@ class Counts:
         return bool(self.rows_in or self.rows_out)
 
 
-def flow_rows(blueprint: Blueprint, known: Counts, learned: Mapping[str, TaskMemory]) -> Counts:
+def flow_rows(blueprint: Blueprint, known: RowCounts, learned: Mapping[str, TaskMemory]) -> RowCounts:
     """What is known of the run comes first, then history, then hints. Tasks that no rows reach are left out."""
     hints = {outline.task.task_id: outline.hints for outline in blueprint.outlines}
-    flow = Counts(dict(known.rows_in), dict(known.rows_out))
+    flow = RowCounts(dict(known.rows_in), dict(known.rows_out))
     if not known and not learned and all(each.rows is None for each in hints.values()):
         return flow
     for task in dependency_order([outline.task for outline in blueprint.outlines]):

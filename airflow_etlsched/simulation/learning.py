@@ -9,7 +9,7 @@ from ..core.model.run import Run
 from ..estimates.blueprint import Blueprint
 from ..estimates.estimator import Estimator
 from ..estimates.memory import Observation
-from ..estimates.volumes import Counts
+from ..estimates.volumes import RowCounts
 from .scenario import Arrival
 from .templates import Template, estimate
 
@@ -39,7 +39,7 @@ class Beliefs:
             factors = arrival.factors(truth.task_id)
             seconds = {job.pool: [truth.costs[job.pool] * factor for factor in factors]} if factors else {}
             observations.append(Observation(truth.task_id, outline.operator, seconds, len(factors)))
-        self._estimator.learn(blueprint, observations, arrival.rows or Counts())
+        self._estimator.learn(blueprint, observations, arrival.rows or RowCounts())
         self._dags.pop(arrival.template.name, None)
 
     def _blueprint(self, template: Template) -> Blueprint:

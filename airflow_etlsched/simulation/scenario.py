@@ -17,7 +17,7 @@ from ..core.options import MaxDelay, read_max_delay
 from ..core.parsing import read_duration
 from ..estimates.estimator import Estimator
 from ..estimates.hints import deadline_after
-from ..estimates.volumes import Counts, input_rows
+from ..estimates.volumes import RowCounts, input_rows
 from .files import OverheadSpec, RunSpec, ScenarioSpec, WaitSpec, read_spec
 from .templates import Template, estimate, read_template
 
@@ -39,7 +39,7 @@ class Arrival:
     position: int
     backfill: bool
     waits: Sequence[Wait] = ()
-    rows: Counts | None = None
+    rows: RowCounts | None = None
     scheduled: bool = False
 
     def deadlines(self) -> dict[str, float]:
@@ -179,7 +179,7 @@ def _read_run(spec: RunSpec, position: int, templates: Mapping[str, Template], p
     if spec.rows is not None:
         blueprint = template.blueprint()
         try:
-            arrival.rows = Counts(input_rows(blueprint, spec.rows))
+            arrival.rows = RowCounts(input_rows(blueprint, spec.rows))
         except InputError as problem:
             raise InputError(f"rows: {problem}") from None
         arrival.dag = estimate(Estimator(), blueprint, pools, arrival.rows)

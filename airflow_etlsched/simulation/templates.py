@@ -12,7 +12,7 @@ from ..core.parsing import MAX_SECONDS, read_duration, shown
 from ..estimates.blueprint import Blueprint, Outline
 from ..estimates.estimator import Estimator
 from ..estimates.hints import READERS, Deadline, Hints, read_hints
-from ..estimates.volumes import Counts
+from ..estimates.volumes import RowCounts
 from .files import DagSpec, TaskSpec, WaitSpec
 
 _NO_HINTS = (None,) * 6
@@ -84,7 +84,7 @@ def _check_teardowns(spec: DagSpec) -> None:
 
 
 def estimate(
-    estimator: Estimator, blueprint: Blueprint, pools: Mapping[str, float], known: Counts | None = None
+    estimator: Estimator, blueprint: Blueprint, pools: Mapping[str, float], known: RowCounts | None = None
 ) -> Dag:
     return estimator.dag(blueprint, known, partial(_fit_to_pools, pools))
 

@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from ...core.model.dag import Dag, Task
 from ...estimates.estimator import Estimator
-from ...estimates.volumes import Counts
+from ...estimates.volumes import RowCounts
 from ..settings import Settings
 from . import queries
 from .dag_cache import DagCache
@@ -40,9 +40,9 @@ class EstimatedDags:
 
     def latest(self, session: Session, dag_id: str) -> tuple[AirflowDag, Dag] | None:
         blueprint = self._dag_cache.latest(session, dag_id)
-        return (blueprint, self.get(session, blueprint, Counts())) if blueprint else None
+        return (blueprint, self.get(session, blueprint, RowCounts())) if blueprint else None
 
-    def get(self, session: Session, blueprint: AirflowDag, known: Counts) -> Dag:
+    def get(self, session: Session, blueprint: AirflowDag, known: RowCounts) -> Dag:
         """Runs share one DAG, unless their own row counts are `known`."""
 
         def adjust(task: Task) -> None:

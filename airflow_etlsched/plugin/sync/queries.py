@@ -23,7 +23,7 @@ from sqlalchemy.orm import Session, aliased
 from ...core.errors import InputError
 from ...core.model.run import RunKey
 from ...core.parsing import read_number
-from ...estimates.volumes import Counts
+from ...estimates.volumes import RowCounts
 from ...rows import XCOM_KEY
 from .. import compat
 from .dag_cache import chunks
@@ -231,9 +231,9 @@ def _row_reports() -> Any:
     return compat.xcom_values(XCOM_KEY).join(DagRun, OF_ITS_RUN).where(_GIVEN_RUNS, TI.state == "success")
 
 
-def reported_rows(session: Session, run_ids: list[int]) -> dict[RunKey, Counts]:
+def reported_rows(session: Session, run_ids: list[int]) -> dict[RunKey, RowCounts]:
     """What succeeded tasks passed to `report_rows`, added up over a mapped task's instances."""
-    found: dict[RunKey, Counts] = defaultdict(Counts)
+    found: dict[RunKey, RowCounts] = defaultdict(RowCounts)
     for dag_id, run_id, task_id, value in session.execute(_row_reports(), {"runs": run_ids}):
         counts = found[dag_id, run_id]
         for side, totals in (("in", counts.rows_in), ("out", counts.rows_out)):

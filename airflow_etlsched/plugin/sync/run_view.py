@@ -13,7 +13,7 @@ from ...core.errors import InputError
 from ...core.model.dag import Dag, Task, fastest_first
 from ...core.model.run import DONE, PARKED, PENDING, READY, RUNNING, Job, Run
 from ...estimates.hints import deadline_after
-from ...estimates.volumes import Counts, input_rows
+from ...estimates.volumes import RowCounts, input_rows
 from ..store.moves import MoveRecord
 from .dags import AirflowDag, report_once
 from .queries import FINISHED_STATES, ON_A_WORKER, PARKED_STATES
@@ -262,9 +262,9 @@ def deadlines(blueprint: AirflowDag, dag: Dag, due: float) -> Mapping[Task, floa
     }
 
 
-def known_rows(header: Any, blueprint: AirflowDag, reported: Counts | None) -> Counts:
+def known_rows(header: Any, blueprint: AirflowDag, reported: RowCounts | None) -> RowCounts:
     """The run's input size from its `conf`, and what its tasks have reported."""
-    known = reported or Counts()
+    known = reported or RowCounts()
     given = header.conf.get("rows") if isinstance(header.conf, dict) else None
     if given is not None:
         try:

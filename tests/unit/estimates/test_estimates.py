@@ -10,7 +10,7 @@ from airflow_etlsched.estimates.blueprint import Blueprint, Outline
 from airflow_etlsched.estimates.estimator import Estimator
 from airflow_etlsched.estimates.hints import Hints, deadline_after, read_hints
 from airflow_etlsched.estimates.memory import DagMemory, Observation
-from airflow_etlsched.estimates.volumes import Counts
+from airflow_etlsched.estimates.volumes import RowCounts
 
 
 def outline(name, *upstream, operator="Op", pool="p", repeats=False, **hints):
@@ -20,7 +20,7 @@ def outline(name, *upstream, operator="Op", pool="p", repeats=False, **hints):
 def taught(blueprint, durations, rows=None, pool="p", estimator=None):
     estimator = estimator or Estimator()
     for number, seconds in enumerate(durations):
-        known = Counts({"t": rows[number]} if rows else {})
+        known = RowCounts({"t": rows[number]} if rows else {})
         estimator.learn(blueprint, [Observation("t", "Op", {pool: [seconds]}, 1)], known)
     return estimator
 
@@ -101,7 +101,7 @@ def test_duration_is_fitted_to_rows_in_each_pool_despite_a_wild_run():
     rows = [100, 5000, 900, 20000, 3000, 7000, 400]
     estimator = taught(blueprint, [9999 if n == 900 else 30 + n / 100 for n in rows], rows)
     taught(blueprint, [5 + n / 10 for n in rows], rows, "q", estimator)
-    costs = estimator.dag(blueprint, Counts({"t": 100_000})).by_id["t"].costs
+    costs = estimator.dag(blueprint, RowCounts({"t": 100_000})).by_id["t"].costs
     assert costs == {"p": pytest.approx(1030, rel=0.03), "q": pytest.approx(10005, rel=0.01)}
 
 
@@ -109,9 +109,9 @@ def test_what_upstream_reports_sharpens_the_rest_of_the_run():
     blueprint = Blueprint("d", [outline("a", rows=1000.0, selectivity=0.5), outline("b", "a", cost_per_row=1.0)])
     estimator = Estimator()
     assert estimator.dag(blueprint).by_id["b"].shortest == 500
-    assert estimator.dag(blueprint, Counts(rows_out={"a": 7})).by_id["b"].shortest == 7
-    estimator.learn(blueprint, [Observation("a", "Op", {"p": [1]}, 1)], Counts({"a": 1000}, {"a": 100}))
-    assert estimator.dag(blueprint, Counts({"a": 5000})).by_id["b"].shortest == pytest.approx(500)
+    assert estimator.dag(blueprint, RowCounts(rows_out={"a": 7})).by_id["b"].shortest == 7
+    estimator.learn(blueprint, [Observation("a", "Op", {"p": [1]}, 1)], RowCounts({"a": 1000}, {"a": 100}))
+    assert estimator.dag(blueprint, RowCounts({"a": 5000})).by_id["b"].shortest == pytest.approx(500)
 
 
 def test_history_in_one_pool_corrects_the_others():
@@ -140,7 +140,7 @@ def test_widths_passes_and_branches():
     estimator = Estimator()
     for number in range(19):
         counts = {"mapped": 10, "loop": 3, "branch": int(number < 4)}
-        estimator.learn(blueprint, [Observation(name, "Op", {}, count) for name, count in counts.items()], Counts())
+        estimator.learn(blueprint, [Observation(name, "Op", {}, count) for name, count in counts.items()], RowCounts())
     found = [(task.instances, task.rounds) for task in estimator.dag(blueprint).tasks]
     assert found == [pytest.approx(pair) for pair in [(10, 3), (3, 3), (0.25, 0.25)]]
 
@@ -159,5 +159,5 @@ def test_estimates_stored_in_format_1_still_open():
     estimator.memory.put(
         "d", DagMemory.decode((Path(__file__).parents[2] / "samples" / "estimates-1.json").read_bytes())
     )
-    graph = estimator.dag(Blueprint("d", [outline("t")]), Counts({"t": 3000}))
+    graph = estimator.dag(Blueprint("d", [outline("t")]), RowCounts({"t": 3000}))
     assert (graph.tasks[0].shortest, graph.tasks[0].rows_out) == (pytest.approx(40), pytest.approx(300))
