@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from ...estimates.series import Line, Sample, fit
+from ...estimates.series import CostLine, Sample, fit
 
 PAYOFF = 50  # a chunk works this many times as long as its setup took, which so costs 2%
 LIMIT_SHARE = 0.9  # of a chunk's time limit that we plan to use
@@ -35,8 +35,8 @@ class Timings:
         most = min(max(GROWTH * rows, self._next), MAX_PIECE_ROWS)
         self._next = max(1, min(int(PIECE_SECONDS * rows / max(seconds, 1e-9)), most))
 
-    def line(self) -> Line | None:
-        return Line(self.setup_seconds, self.seconds / self.rows) if self.rows else None
+    def line(self) -> CostLine | None:
+        return CostLine(self.setup_seconds, self.seconds / self.rows) if self.rows else None
 
     def piece(self, limit: float) -> tuple[int, float]:
         """The rows for the next piece, and the seconds that they should take."""
@@ -76,11 +76,11 @@ class BatchTimings(Timings):
         if 2 * rows >= self._latest[0] or seconds > self._latest[1]:
             self._latest = rows, seconds
 
-    def line(self) -> Line | None:
+    def line(self) -> CostLine | None:
         if (line := fit(list(self._by_size.values()))) is None:
             return None
         rows, seconds = self._latest  # rows may have grown slower than the fit knows
-        return Line(line.setup + self.setup_seconds, max(line.rate, (seconds - line.setup) / rows))
+        return CostLine(line.setup + self.setup_seconds, max(line.rate, (seconds - line.setup) / rows))
 
     def _call_seconds(self) -> tuple[float, float]:
         return self.line() or super()._call_seconds()
@@ -97,7 +97,7 @@ class BatchTimings(Timings):
         return max(1, int(min(wanted, BATCH_GROWTH * self._largest, MAX_BATCH_ROWS))), max(seconds, PIECE_SECONDS)
 
 
-def count_tasks(rows: int, line: Line, parallel: int, limit: float, most: int) -> int:
+def count_tasks(rows: int, line: CostLine, parallel: int, limit: float, most: int) -> int:
     """How many mapped tasks to cut `rows` into: whole waves of `parallel`, each long enough to be worth a task."""
     work = rows * line.rate
     waves = min(int(work / parallel / (TASK_PAYOFF * (line.setup + TASK_SECONDS))), MAX_WAVES)

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from ...core.errors import InputError
-from ...estimates.series import Line
+from ...estimates.series import CostLine
 from ..io.sources import Source, read_rows
 from ..task import current_context, report_counts
 from . import chunk_store
@@ -143,8 +143,8 @@ class Stages:
         if size := self.job.chunk_size:
             size *= max(math.ceil(rows / size / most_tasks), 1)  # a task may have to take several chunks
             return [min(size, rows - done) for done in range(0, rows, size)] or [0]
-        line = timings.line() or Line(timings.setup_seconds, timings.seconds / max(timings.rows, 1))
-        line = Line(line.setup, line.rate if self.job.batched else max(line.rate, self.job.pause))
+        line = timings.line() or CostLine(timings.setup_seconds, timings.seconds / max(timings.rows, 1))
+        line = CostLine(line.setup, line.rate if self.job.batched else max(line.rate, self.job.pause))
         count = count_tasks(rows, line, self.parallel, self.job.chunk_limit, most_tasks)
         return [rows // count + (number < rows % count) for number in range(count)]
 

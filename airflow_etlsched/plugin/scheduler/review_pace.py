@@ -14,7 +14,7 @@ from ..sync.state_sync import StateSync
 SHARE = 0.02  # of the scheduler's time, in the long run
 MOST_SAVED = 1.5  # seconds, so that a restart or a burst of runs gets its review at once
 MOST_PER_LOOP = 0.25  # seconds
-INTERVAL = 1.0  # seconds between reviews, unless a run has arrived
+INTERVAL = 1.0  # seconds between reviews, unless a run has arrived or a pool was resized
 IDLE_INTERVAL = 10.0  # the same, while no task could start or none has to wait
 
 
@@ -24,6 +24,7 @@ class ReviewPace:
         self._saved, self._saved_at = MOST_SAVED, time.monotonic()
         self._began = -math.inf
         self._runs: set[RunKey] = set()  # active when the last review began
+        self._capacity: dict[str, float] = {}  # of each pool, then
 
     @property
     def is_overdue(self) -> bool:
@@ -36,10 +37,11 @@ class ReviewPace:
         if seconds <= 0 or started > deadline:
             return
         if not self._review.is_under_way:
-            has_news = is_contended and not self._runs.issuperset(self._sync.views)
+            views, capacity = self._sync.views, self._sync.state.capacity
+            has_news = is_contended and (capacity != self._capacity or not self._runs.issuperset(views))
             if not has_news and started < self._began + (INTERVAL if is_contended else IDLE_INTERVAL):
                 return
-            self._began, self._runs = started, set(self._sync.views if is_contended else ())
+            self._began, self._runs, self._capacity = started, set(views if is_contended else ()), capacity
         until = min(started + min(seconds, MOST_PER_LOOP), deadline)
         self._review.work(session, is_contended, lambda: time.monotonic() > until)
         self._saved, self._saved_at = seconds - (time.monotonic() - started), started
