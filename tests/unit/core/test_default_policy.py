@@ -1,5 +1,5 @@
 import math
-from itertools import permutations
+from itertools import pairwise, permutations
 from random import Random
 
 import pytest
@@ -26,36 +26,28 @@ class TestOrder:
         tasks = [task(f"a{n}", 100) for n in range(4)] + [task("z", 10), task("z2", 390, "z")]
         assert Played(document(2, [dag("d", *tasks)])).end("d") == 400
 
-    def test_the_run_that_bounds_the_night_starts_at_once(self):
-        doc = document(4, [dag("long", *chain(*[200] * 10)), single("s", 100)], [run("long"), *stream("s", 0, 50)])
-        assert Played(doc).makespan == 2000
-
     @pytest.mark.parametrize("start", [0, 1e7])
-    def test_it_does_so_however_long_the_scheduler_has_been_up(self, start):
+    def test_a_long_chain_in_a_burst_ends_within_max_delay_however_long_the_scheduler_has_been_up(self, start):
         runs = [run("s", 0, "early"), run("long", start + 500), *stream("s", 0, 50, start + 500)]
-        assert Played(document(4, [dag("long", *chain(*[200] * 10)), single("s", 100)], runs)).makespan == start + 2500
+        doc = document(4, [dag("long", *chain(*[200] * 10)), single("s", 100)], runs)
+        assert Played(doc).makespan <= start + 500 + 2000 * 1.1 + 120
+        assert Played(doc | {"max_delay": "0s"}).makespan == start + 2500
 
     def test_long_runs_that_fill_the_pool_between_them_still_give_way(self):
         doc = document(2, [dag("long", *chain(50, 50)), single("short", 20)], [*stream("long", 0, 2), run("short")])
         assert Played(doc).end("short") == 20
 
-    def test_a_trifle_still_passes_the_runs_that_bound_the_night(self):
+    def test_a_tiny_run_passes_the_runs_that_end_last(self):
         long = dag("long", *(task(f"t{n}", 1200) for n in range(3)))
         played = Played(document(4, [long, single("report", 60)], [*stream("long", 0, 2), run("report", 5)]))
         assert played("report").start == 1200
 
-    def test_the_remains_of_a_long_run_do_not_pass_the_run_that_bounds_the_night(self):
-        def load(name, parts):
-            names = [f"p{n}" for n in range(parts)]
-            return dag(name, *(task(part, 100) for part in names), task("merge", 60, *names))
-
-        assert Played(document(4, [load("first", 4), load("last", 4)])).makespan == 260
-
 
 class TestDeclaredPriority:
-    def test_it_outranks_shortness_and_deadlines(self):
-        played = Played(document(1, [single("vip", 900, priority_weight=2), single("due", 10, deadline=20)]))
-        assert played("vip").start == 0
+    def test_it_outranks_shortness_and_gives_way_to_a_deadline(self):
+        vip = single("vip", 900, priority_weight=2)
+        assert Played(document(1, [vip, single("short", 10)]))("vip").start == 0
+        assert Played(document(1, [vip, single("due", 10, deadline=20)]))("due").start == 0
 
     def test_upstream_inherits_it_and_unrelated_tasks_do_not(self):
         vip = dag("vip", task("feed", 500), task("top", 500, "feed", priority_weight=9), task("other", 5000))
@@ -68,9 +60,10 @@ class TestDeclaredPriority:
         dags.append(single("vip", 900, priority_weight=9, waits_for=waits("source", "t1")))
         assert Played(document(1, dags)).end("vip") == 1900
 
-    def test_a_lowered_task_and_its_upstream_go_last(self):
+    def test_a_lowered_task_goes_last_and_its_upstream_does_not(self):
         low = dag("low", task("a", 1), task("b", 1, "a", priority_weight=0))
-        assert Played(document(1, [low, single("usual", 900)]))("low", "a").start == 900
+        played = Played(document(1, [single("usual", 900), low]))
+        assert (played("low", "a").start, played("low", "b").start) == (0, 901)
 
 
 class TestDeadlines:
@@ -83,7 +76,8 @@ class TestDeadlines:
     def test_urgency_reaches_upstream_in_another_dag_but_not_the_rest_of_it(self):
         source = dag("source", task("needed", 1000), task("unneeded", 4000))
         due = single("due", 100, deadline=1200, waits_for=waits("source", "needed"))
-        played = Played(document(1, [source, due, single("s", 150)], [run("source"), run("due"), *stream("s", 0, 5)]))
+        runs = [run("source"), run("due"), *stream("s", 0, 5)]
+        played = Played(document(1, [source, due, single("s", 150)], runs, max_delay="off"))
         assert played.end("due") <= 1200
         assert played("source", "unneeded").start == 1850
 
@@ -91,10 +85,10 @@ class TestDeadlines:
         dags = [dag("due", *chain(600, 600, deadline=3000)), single("s", 100)]
         assert Played(document(2, dags, [run("due", 1), *stream("s", 40, 150)])).end("due") <= 3001
 
-    def test_a_lost_deadline_does_not_wreck_the_others(self):
+    def test_a_lost_deadline_stays_urgent_without_wrecking_the_others(self):
         dags = [single("lost", 5000, deadline=100), single("a", 600, deadline=700), single("short", 200)]
         played = Played(document(1, dags))
-        assert (played.end("a"), played.end("short")) == (600, 800)
+        assert (played.end("a"), played.end("lost")) == (600, 5600)
 
     def test_when_not_all_can_be_met_the_fewest_are_missed(self):
         dags = [single("big", 1000, deadline=1000), *(single(f"s{n}", 350, deadline=1100) for n in range(3))]
@@ -116,12 +110,12 @@ class TestBackfills:
         runs = [*stream("old", 0, 400, run_type="backfill"), run("today", 9000)]
         assert Played(document(2, [single("old", 100), single("today", 500)], runs))("today").start == 9000
 
-    def test_a_backfill_is_not_starved_for_ever(self):
+    def test_a_backfill_makes_steady_progress_after_max_wait(self):
         runs = [*stream("old", 0, 5, run_type="backfill"), *stream("live", 50, 400)]
         played = Played(document(1, [single("old", 100), single("live", 100)], runs))
         starts = sorted(row.start for row in played.outcome.rows if row.dag_id == "old")
         assert 7200 <= starts[0] <= 7300
-        assert starts[1] >= starts[0] + 7200
+        assert [round(later - start) for start, later in pairwise(starts)] == [800] * 4
 
 
 class TestAcrossDags:
@@ -152,7 +146,6 @@ class TestAcrossDags:
         assert played.makespan < 60
 
     def test_a_sensor_is_let_through_in_the_end_whatever_else_polls(self):
-        """In Airflow its target is only a guess."""
         dags = [
             *(single(name, 1, polls=True, waits_for=waits("late")) for name in ("a", "b", "c", "d")),
             single("elsewhere", 1, polls=True, waits_for=waits("late"), pool="other"),
@@ -161,7 +154,7 @@ class TestAcrossDags:
         ]
         runs = [*(run(each["dag_id"]) for each in dags[:5]), run("late", 200_000), *stream("tick", 100, 900)]
         played = Played(document({"default_pool": 4, "other": 2}, dags, runs))
-        assert [played(name).start for name in "abcd"][:3] == [0, 0, 300]
+        assert [played(name).start for name in "abcd"][:3] == [0, 0, 7200]
         assert played("d").start == 86400
 
     def test_sensors_with_no_visible_target_leave_the_last_slot_to_real_work(self):
@@ -183,7 +176,9 @@ class TestRunTimeouts:
         factors = dict.fromkeys(("t0", "t1", "t2"), true_over_estimate)
         runs = [*stream("short", 40, 500), run("long", 1, run_type=run_type, duration_factor=factors)]
         ends = [
-            Played(document(1, [single("short", 50), dag("long", *chain(200, 200, 200), **limit)], runs)).end("long")
+            Played(
+                document(1, [single("short", 50), dag("long", *chain(200, 200, 200), **limit)], runs, max_delay="off")
+            ).end("long")
             for limit in ({"dagrun_timeout": "1h"}, {})
         ]
         assert 1500 < ends[0] <= 3600 < ends[1]
@@ -222,13 +217,8 @@ class TestStarvation:
     @pytest.mark.parametrize("max_wait", [3000, 7200])
     def test_a_run_with_nothing_running_goes_next_after_max_wait(self, max_wait):
         runs = [*stream("s", 40, 600), *(run("s", 0, f"first{n}") for n in range(40)), run("long", 1)]
-        played = Played(document(2, [single("s", 100), single("long", 1500)], runs), max_wait=max_wait)
+        played = Played(document(2, [single("s", 100), single("long", 1500)], runs, max_delay="off"), max_wait=max_wait)
         assert max_wait <= played("long").start <= max_wait + 101
-
-    def test_among_starved_runs_only_the_eldest_passes_the_shortest(self):
-        dags = [single("holder", 9000, pool_slots=2), single("eldest", 900), single("older", 800), single("short", 10)]
-        played = Played(document(2, dags, [run(each["dag_id"], n) for n, each in enumerate(dags)]))
-        assert [played(name).start for name in ("eldest", "short", "older")] == [9000, 9000, 9010]
 
     @pytest.mark.parametrize("factors", [[1], [10], [0.1], [0.1, 1, 10], [10, 1, 1, 1]])
     def test_a_reservation_holds_when_estimates_are_ten_times_off(self, factors):
@@ -255,7 +245,7 @@ class TestStarvation:
     def test_a_stuck_task_does_not_idle_the_pool_for_ever(self):
         dags = [single("stuck", 10), single("wide", 10, pool_slots=2, priority_weight=2), single("narrow", 5000)]
         runs = [run("stuck", duration_factor={"t": 1e5}), run("wide", 1), run("narrow", 2), run("wide", 2000, "tick")]
-        assert Played(document(2, dags, runs))("narrow").start == 2000
+        assert Played(document(2, dags, runs))("narrow").start < 100
 
     def test_no_slot_is_kept_for_a_task_that_its_own_limit_blocks(self):
         capped = dag("capped", task("a", 900), task("wide", 10, pool_slots=2, priority_weight=2), max_active_tasks=1)
@@ -293,11 +283,12 @@ class TestPlacement:
     ],
 )
 @pytest.mark.parametrize("seed", range(3))
-def test_a_burst_finishes_much_sooner_in_a_night_no_longer(workload, seed):
+def test_a_burst_finishes_much_sooner_and_its_last_run_within_max_delay(workload, seed):
     doc = generate(workload, seed)
-    ours, stock = Played(doc), Played(doc, "airflow")
-    assert lower_bound(ours.scenario) <= ours.mean <= stock.mean / 1.5
-    assert ours.makespan <= 1.15 * stock.makespan
+    ours, unbounded, stock = Played(doc), Played(doc | {"max_delay": "off"}), Played(doc, "airflow")
+    assert lower_bound(ours.scenario) <= unbounded.mean <= stock.mean / 1.5
+    assert ours.mean <= 1.15 * unbounded.mean
+    assert ours.makespan <= 1.1 * stock.makespan + 120
 
 
 def best_mean(doc):

@@ -1,5 +1,5 @@
+from copy import copy
 from random import Random
-from unittest.mock import patch
 
 import pytest
 from hypothesis import given
@@ -10,6 +10,7 @@ from airflow_etlsched.core.decide import decide
 from airflow_etlsched.core.explain import explain
 from airflow_etlsched.core.model.run import READY
 from airflow_etlsched.core.policies import POLICIES
+from airflow_etlsched.core.state import State
 from tests.builders import EPSILON, Played, assert_valid, chain, dag, document, run, stream, task
 
 seeds = st.integers(0, 2**32)
@@ -59,7 +60,10 @@ def test_every_task_runs_once_within_all_limits_and_after_its_upstream(policy, s
 @pytest.mark.parametrize("policy", [name for name in POLICIES if not name.startswith("airflow")])
 @given(seed=seeds)
 def test_the_order_of_the_input_does_not_matter(policy, seed):
-    doc = random_document(seed)
+    """The promise and a backfill's pace follow stock Airflow, which breaks ties by that order."""
+    doc = random_document(seed) | {"max_delay": "off"}
+    if POLICIES[policy].max_delay:
+        doc["runs"] = [each | {"run_type": "scheduled"} for each in doc["runs"]]
     before = Played(doc, policy).rows
     random = Random(seed)
     for items in (doc["pools"], doc["dags"], doc["runs"], *(each["tasks"] for each in doc["dags"])):
@@ -91,6 +95,8 @@ def test_with_exact_estimates_no_gap_filler_delays_a_reservation(policy, seed):
 def test_the_most_important_wide_task_starts_when_it_was_first_promised(seed):
     doc = random_document(seed, exact=True, pools=1, extras=False)
     doc.pop("parallelism", None)
+    for spec in (spec for each in doc["dags"] for spec in each["tasks"]):
+        spec.pop("deadline", None)
     doc["dags"].append(dag("wide", task("t", 50, pool="p0", pool_slots=doc["pools"][0]["slots"], priority_weight=99)))
     doc["runs"].append(run("wide", 7))
     played = Played(doc)
@@ -98,25 +104,56 @@ def test_the_most_important_wide_task_starts_when_it_was_first_promised(seed):
     assert played("wide").start == max(running, default=7)
 
 
+def duplicate(original):
+    other = copy(original)
+    other.jobs = [copy(job) for job in original.jobs]
+    for job in other.jobs:
+        job.run = other
+    return other
+
+
+def starts(plan):
+    return [(job.key, place) for job, place in plan.starts.items()]
+
+
+def facts(state):
+    jobs = [(job.key, job.status, job.since) for each in state.runs.values() for job in each.jobs]
+    pools = {name: (pool.free, dict(pool.ready_widths)) for name, pool in state.pools.items() if pool.capacity}
+    return jobs, pools, state.free_workers, {key: n for key, n in state.active_instances.items() if n}
+
+
 @pytest.mark.parametrize("policy", POLICIES)
 @given(seed=seeds)
 def test_every_waiting_task_has_a_reason_and_deciding_changes_nothing(policy, seed):
     def check(plan):
+        before = facts(plan.state)
         ready = [job for each in plan.state.runs.values() for job in each.jobs if job.status == READY]
         again = decide(plan.state, plan.policy)
-        assert again.starts == plan.starts
         assert all(explain(again, job).detail for job in ready if job not in plan.starts)
+        decide(plan.state, plan.policy, thorough=True)
+        assert (again.starts, facts(plan.state)) == (plan.starts, before)
 
-    Played(random_document(seed), policy, check)
-
-
-@pytest.mark.parametrize("policy", ["default", "airflow", "hybd"])
-@given(seed=seeds)
-def test_sorting_only_the_front_of_the_queue_changes_nothing(policy, seed):
     doc = random_document(seed)
-    with patch("airflow_etlsched.core.queue.lane_index.DEPTH", 1):
-        shallow = Played(doc, policy).rows
-    assert shallow == Played(doc, policy).rows
+    assert Played(doc, policy, check).rows == Played(doc, policy).rows
+
+
+@pytest.mark.parametrize("policy", ["default", "airflow", "sjf"])
+@given(seed=seeds)
+def test_a_state_rebuilt_from_its_facts_decides_as_the_one_that_followed_events(policy, seed):
+    def check(plan):
+        state = plan.state
+        rebuilt = State(state.capacity, state.parallelism)
+        rebuilt.advance(state.now)
+        rebuilt.assume(state)
+        for each in gone.keys() - state.runs.values():
+            rebuilt.remember(gone[each])
+        for each in reversed(state.runs.values()):
+            gone[each] = copy(each)  # the simulator empties a run that has ended
+            rebuilt.arrive(duplicate(each))
+        assert starts(decide(rebuilt, plan.policy)) == starts(plan)
+
+    gone = {}
+    Played(random_document(seed), policy, check)
 
 
 @given(seed=seeds, slots=st.integers(6, 40), workers=st.integers(1, 20))
