@@ -10,10 +10,10 @@ from typing import Any
 from airflow.sdk import TaskGroup, XComArg, get_current_context, task
 from airflow.sdk.configuration import conf
 
-from ..fields import name_of
+from ..io.sources import Source
 from ..options import Duration, read_count
-from .inputs import Rows
-from .job import Job, Reduce, Work, read_reduce
+from ..parameters import name_of
+from .job import ChunkJob, Reduce, Work, read_reduce
 from .stages import Chunk, Receipt, Stages
 
 
@@ -24,7 +24,7 @@ class ChunkGroup(TaskGroup):
 
 
 def for_every_group(
-    rows: Rows | XComArg | Callable[..., Rows],
+    rows: Source | XComArg | Callable[..., Source],
     work: Work,
     *,
     group_id: str | None = None,
@@ -52,7 +52,7 @@ def for_every_group(
         task_options: For the tasks, such as `pool` or `retries`. `params` go to `chunk` alone, `outlets` to `reduce`.
     """
     stages = Stages(
-        Job(
+        ChunkJob(
             work,
             setup=setup,
             until=until,
@@ -98,7 +98,7 @@ def for_every_group(
     return group
 
 
-def _called_with_context(function: Callable[..., Rows]) -> Rows:
+def _called_with_context(function: Callable[..., Source]) -> Source:
     context, parameters = get_current_context(), inspect.signature(function).parameters
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     return function(**{name: value for name, value in context.items() if takes_any or name in parameters})

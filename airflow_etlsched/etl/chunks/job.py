@@ -10,8 +10,8 @@ from functools import lru_cache
 from typing import Any
 
 from ...core.errors import InputError
-from ..fields import Parameters, name_of
 from ..options import Duration, read_count, read_function, read_seconds
+from ..parameters import Parameters, name_of
 
 SCRATCH = "scratch"
 
@@ -19,7 +19,7 @@ Work = Callable[..., Any]
 Reduce = Callable[[Iterator[Any]], Any]
 
 
-class Job:
+class ChunkJob:
     def __init__(
         self,
         work: Work,
@@ -77,7 +77,7 @@ def _takes_one_argument(function: Callable[..., object]) -> bool:
 
 
 def _taking_a_result(until: Callable[..., object]) -> Callable[[Any], object]:
-    """A condition on the time or on a flag has no use for the result."""
+    """Lets `until` take no argument, for a condition on the time or on a flag."""
     return until if _takes_one_argument(until) else lambda _: until()
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import pyarrow as pa
 
 if TYPE_CHECKING:
-    from .spool import Spool
+    from ..io.spool import Spool
 
 Output: TypeAlias = pa.RecordBatch | Iterator[pa.RecordBatch] | None
 
@@ -33,7 +33,7 @@ class Stopped(Exception):
 
 
 @dataclass(eq=False)
-class Run:
+class RunContext:
     batch_bytes: int
     queue_bytes: int
     blocking_bytes: int
@@ -52,7 +52,7 @@ class Run:
 
     @contextmanager
     def on_stop(self, interrupt: Callable[[], object]) -> Iterator[None]:
-        """For work that cannot look at `stopped`."""
+        """Calls `interrupt` if the run stops meanwhile, for work that cannot poll `stopped`."""
         self._interrupts.append(interrupt)
         try:
             yield
@@ -62,14 +62,14 @@ class Run:
 
 
 class Step:
-    """As it stands, it passes its input on."""
+    """A node of the pipeline's graph. This base class passes its input on unchanged."""
 
     name = ""
     inputs: Sequence[Step] = ()
     blocking = False
     same_thread = False  # it uses something that the caller opened, and that other threads may not
 
-    def open(self, run: Run) -> None:
+    def open(self, run: RunContext) -> None:
         """Called before any row moves. A pipeline may run again, so all state starts here."""
         self.run = run
 
@@ -85,7 +85,7 @@ class Origin(Step):
 
 
 class Sink(Step):
-    """What it is given stays out of sight until every step has finished and every sink has prepared."""
+    """A step that writes rows. Its output stays hidden until every step has finished and every sink has prepared."""
 
     def prepare(self) -> None:
         """Do all that can still fail."""

@@ -1,4 +1,4 @@
-"""The only code that leans on the inside of Airflow's scheduler loop.
+"""Where planning enters Airflow's scheduler loop. Only this and `wake/hooks.py` lean on the inside of that loop.
 
 The scheduler asks each executor for `slots_available` just before it queues tasks, on the session and in the
 transaction that will queue them. From then until that transaction ends, scheduled rows that the plan holds back are
@@ -47,6 +47,14 @@ def executors_at_planning_point() -> list[Any]:
     while frame.f_code.co_name in ("<listcomp>", "<genexpr>", "slots_available"):
         frame = frame.f_back
     return list(frame.f_locals["self"].executors) if frame.f_code.co_name == PLANNING_POINT else []
+
+
+def starting_scheduler() -> Any:
+    """For an executor's `start`: the scheduler that is starting it. None for anything else, such as `dag.test()`."""
+    frame: Any = sys._getframe(1)
+    while frame and type(frame.f_locals.get("self")).__name__ != "SchedulerJobRunner":
+        frame = frame.f_back
+    return frame and frame.f_locals["self"]
 
 
 def scheduler_session() -> Session:

@@ -33,6 +33,7 @@ class AirflowDag(Blueprint):
     # Tasks that Airflow is sure to schedule as soon as their upstream has succeeded.
     predictable: set[str] = field(default_factory=set)
     mapped: set[str] = field(default_factory=set)
+    mapped_groups: dict[str, str] = field(default_factory=dict)  # of the tasks in one
     has_alert: bool = False  # a DeadlineAlert
     reschedules: bool = False  # some sensor of it may
     problems: list[str] = field(default_factory=list)
@@ -82,6 +83,8 @@ def read_dag(dag: Any) -> AirflowDag:
         if operator.get_needs_expansion():
             outline.width = _fixed_width(operator)
             result.mapped.add(name)
+            if (mapped_group := operator.get_closest_mapped_task_group()) and not outline.repeats:
+                result.mapped_groups[name] = mapped_group.group_id
         if watches:
             result.watches[name] = watches
             outline.only_waits = not watches[0].triggers
@@ -102,7 +105,7 @@ def _plain(value: Any, default: Any) -> Any:
 
 
 def _arguments(operator: Any) -> dict[str, Any]:
-    """Not through `getattr`: Airflow words an error for each one that is missing, which is most of them."""
+    """As a mapping, because `getattr` is slow for a missing argument: Airflow builds an error message for each."""
     arguments: dict[str, Any] = operator.partial_kwargs if operator.is_mapped else vars(operator)
     return arguments
 
@@ -123,7 +126,7 @@ def _weight_rule(rule: object) -> str:
 def _fixed_width(operator: Any) -> int | None:
     try:
         return int(operator.get_parse_time_mapped_ti_count())
-    except Exception:  # Airflow has one class for "not mapped" and one for "not known yet", and moves them
+    except Exception:  # "not mapped" or "not known yet": the modules of these errors differ between Airflow versions
         return None
 
 

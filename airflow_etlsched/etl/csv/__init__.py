@@ -1,1 +1,0 @@
-"""CSV as people save it. Every tool reads it through `reader.py`."""
