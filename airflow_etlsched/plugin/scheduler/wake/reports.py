@@ -14,7 +14,7 @@ from airflow.executors.local_executor import LocalExecutor
 from ... import compat
 
 SHORTEST_PAUSE = 0.02
-PAUSE_PER_SYNC = 3  # times as long as asking an executor took
+PAUSE_PER_SYNC = 10  # times as long as asking an executor took
 GIVE_UP_AFTER = 600.0  # a revoked task, or one whose worker was lost, is never reported
 CELERY_MODULE = "airflow.providers.celery.executors.celery_executor"
 
