@@ -192,7 +192,7 @@ class State:
         if job.ended > job.run.last_end:
             job.run.last_end = job.ended
         self.overrun.add(job)
-        if job.slots > 1 and job.took:
+        if job.slots > 1 and job.estimate and job.took:
             self._record_wide_start(job, job.ended - job.took)
 
     def _record_wide_start(self, job: Job, time: float) -> None:
@@ -234,7 +234,7 @@ class State:
             self.pools[job.pool].vacate(job)
         else:
             self.pools[job.pool].occupy(job)
-            if job.slots > 1:
+            if job.slots > 1 and job.estimate:
                 self._record_wide_start(job, job.since)
         if job.task.restricted:
             self._count_instance(job, change)

@@ -16,7 +16,7 @@ from ..state import State
 from .availability import SlotProfile
 
 PADDING_PER_OVERRUN = 4.0
-PATIENCE = 0.25  # seconds of overrun put up with for each second that the job with the reservation has waited
+PATIENCE = 0.5  # seconds of overrun put up with for each second that the job with the reservation has waited
 
 
 class Reservation(NamedTuple):

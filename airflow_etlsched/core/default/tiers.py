@@ -94,4 +94,8 @@ class UrgentTier:
 
 def _serves_as_well(job: Job, due: Job) -> bool:
     """Which of a run's equal jobs gets the earliest latest start is arbitrary, so the usual order may choose."""
-    return job.run is due.run and (job.task.tail, job.seconds, job_weight(job)) == (due.task.tail, due.seconds, job_weight(due))
+    return job.run is due.run and (job.task.tail, job.seconds, job_weight(job)) == (
+        due.task.tail,
+        due.seconds,
+        job_weight(due),
+    )

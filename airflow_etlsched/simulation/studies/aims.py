@@ -34,7 +34,7 @@ def _under_fixed_policies(seed: int) -> tuple[Scenario, list[Outcome]]:
     document = generate(workload, seed)
     for number, run in enumerate(document["runs"]):
         run["arrival"] = number % BURSTS * APART
-    scenario = build_scenario(spec_from(document))
+    scenario = build_scenario(spec_from(document | {"max_delay": "off"}))  # the published policies promise nothing
     return scenario, [simulate(scenario, policy) for policy in POLICIES.values() if not policy.adaptation]
 
 

@@ -48,6 +48,8 @@ def test_random_workloads_end_sooner_than_under_stock_and_hardly_a_run_much_late
 @pytest.mark.parametrize("seed", range(5))
 def test_the_twin_ends_runs_when_stock_airflow_does_whether_it_follows_along_or_is_rebuilt(seed):
     doc = generate(Workload(runs=25, largest_dag=30, slots=8, load=math.inf, widest=4, error=0), seed)
+    for spec in (spec for each in doc["dags"] for spec in each["tasks"]):
+        spec["cost"] = round(spec["cost"]["pool0"])  # or rounding errors decide which of two tasks ends first
     stock, twin, checks = Played(doc, "airflow").outcome.ends, StockTwin(), []
     seen = {}
 
@@ -110,13 +112,17 @@ def test_what_a_setup_starts_is_torn_down_within_max_delay():
     tasks = [task("up", 10), task("w1", 600, "up"), task("w2", 600, "w1"), task("down", 10, "w2", teardown_of=["up"])]
     tasks += [task("tail", 10, "down"), task("last", 10, "tail")]
     doc = document(2, [dag("d", *tasks), single("s", 100)], [run("d", 1), *stream("s", 50, 200)])
-    ours, stock = (played("d", "down").start - played("d", "up").start for played in (Played(doc), Played(doc, "airflow")))
+    ours, stock = (
+        played("d", "down").start - played("d", "up").start for played in (Played(doc), Played(doc, "airflow"))
+    )
     assert ours <= 1.1 * stock + 120
 
 
 def test_an_alert_that_stock_airflow_meets_is_met_with_the_promise_off():
     runs = [run("d", 1, alert=2400), *stream("s", 50, 200)]
-    doc = document(2, [dag("d", *chain(600, 600, 600), task("end", 1, "t2", priority_weight=2)), single("s", 100)], runs)
+    doc = document(
+        2, [dag("d", *chain(600, 600, 600), task("end", 1, "t2", priority_weight=2)), single("s", 100)], runs
+    )
     assert Played(doc, "airflow").end("d") <= 2401
     assert Played(doc | {"max_delay": "off"}).end("d") <= 2401
 

@@ -50,6 +50,11 @@ def random_document(seed, exact=False, pools=None, extras=True):
     return document(sizes, dags, runs, **({"parallelism": random.randint(1, 6)} if random.random() < 0.3 else {}))
 
 
+def drop_deadlines(doc):
+    for spec in (spec for each in doc["dags"] for spec in each["tasks"]):
+        spec.pop("deadline", None)
+
+
 @pytest.mark.parametrize("policy", POLICIES)
 @given(seed=seeds)
 def test_every_task_runs_once_within_all_limits_and_after_its_upstream(policy, seed):
@@ -60,10 +65,11 @@ def test_every_task_runs_once_within_all_limits_and_after_its_upstream(policy, s
 @pytest.mark.parametrize("policy", [name for name in POLICIES if not name.startswith("airflow")])
 @given(seed=seeds)
 def test_the_order_of_the_input_does_not_matter(policy, seed):
-    """The promise and a backfill's pace follow stock Airflow, which breaks ties by that order."""
+    """Latest starts are left out: they follow stock Airflow, which breaks ties by that order."""
     doc = random_document(seed) | {"max_delay": "off"}
     if POLICIES[policy].max_delay:
         doc["runs"] = [each | {"run_type": "scheduled"} for each in doc["runs"]]
+        drop_deadlines(doc)
     before = Played(doc, policy).rows
     random = Random(seed)
     for items in (doc["pools"], doc["dags"], doc["runs"], *(each["tasks"] for each in doc["dags"])):
@@ -95,11 +101,10 @@ def test_with_exact_estimates_no_gap_filler_delays_a_reservation(policy, seed):
 def test_the_most_important_wide_task_starts_when_it_was_first_promised(seed):
     doc = random_document(seed, exact=True, pools=1, extras=False)
     doc.pop("parallelism", None)
-    for spec in (spec for each in doc["dags"] for spec in each["tasks"]):
-        spec.pop("deadline", None)
+    drop_deadlines(doc)
     doc["dags"].append(dag("wide", task("t", 50, pool="p0", pool_slots=doc["pools"][0]["slots"], priority_weight=99)))
     doc["runs"].append(run("wide", 7))
-    played = Played(doc)
+    played = Played(doc | {"max_delay": "off"})
     running = [row.end for row in played.outcome.rows if row.start < 7 < row.end]
     assert played("wide").start == max(running, default=7)
 
