@@ -12,10 +12,10 @@ from saga.schedulers import HeftScheduler
 
 from airflow_etlsched.core.policies import POLICIES
 from airflow_etlsched.report.terminal import print_table
-from airflow_etlsched.simulation.engine import simulate
 from airflow_etlsched.simulation.files import spec_from
 from airflow_etlsched.simulation.generate import Workload, generate
 from airflow_etlsched.simulation.scenario import build_scenario
+from airflow_etlsched.simulation.simulate import simulate
 
 SLOTS = 32
 

@@ -4,9 +4,9 @@ from collections import defaultdict
 from dataclasses import replace
 
 from airflow_etlsched.core.policies import POLICIES
-from airflow_etlsched.simulation.engine import Simulation
 from airflow_etlsched.simulation.files import spec_from
 from airflow_etlsched.simulation.scenario import build_scenario
+from airflow_etlsched.simulation.simulate import simulate
 
 EPSILON = 1e-6
 
@@ -52,7 +52,7 @@ def scenario(doc):
 class Played:
     def __init__(self, doc, policy="default", observe=None, **policy_options):
         self.scenario = scenario(doc)
-        self.outcome = Simulation(self.scenario, replace(POLICIES[policy], **policy_options), observe).play()
+        self.outcome = simulate(self.scenario, replace(POLICIES[policy], **policy_options), observe)
         self.rows = {(row.dag_id, row.run_id, row.task_id): row for row in self.outcome.rows}
 
     def __call__(self, dag_id, task_id="t", run_id="r"):

@@ -12,9 +12,10 @@ import msgspec
 
 from ..core.policies import Policy
 from ..report.wording import figures
-from ..simulation.engine import Outcome, simulate
 from ..simulation.metrics import measure
+from ..simulation.outcome import Outcome
 from ..simulation.scenario import Scenario, load_scenario
+from ..simulation.simulate import simulate
 from .output import output_path, print_json, write
 from .policy import chosen_policy, with_max_delay
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from enum import Enum
 
-from .capacity.limits import instance_limits
 from .capacity.reservations import Booking, Reservation
 from .capacity.sensors import SensorHolds
+from .model.limits import instance_limits
 from .model.run import Job, Run
 from .options import PolicyOptions
 from .queue.lanes import Lane

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from .capacity.limits import instance_limits
 from .model.dag import Choices
+from .model.limits import instance_limits
 from .model.overrun import Overrun
 from .model.pool import Pool, Pools
 from .model.reason import LatestStarts

@@ -9,7 +9,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from ..simulation.engine import Row
+from ..simulation.outcome import Row
 from ..simulation.replay import Result, dag_changes
 from .stacking import stack
 from .wording import change, duration, figures

@@ -5,54 +5,25 @@ from __future__ import annotations
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from heapq import heappop, heappush
 from itertools import count
 from typing import Any
 
-from msgspec import Struct
-
 from ..core.decide import decide
-from ..core.errors import InputError
 from ..core.model.dag import Task, fastest_first
-from ..core.model.run import Job, Need, Run, RunKey
+from ..core.model.run import Job, Need, Run
 from ..core.plan import Plan
 from ..core.policies import Policy
 from ..core.state import State
 from .learning import Beliefs
+from .outcome import Outcome, Row
 from .reviews import Reviews
 from .scenario import Arrival, Scenario
-from .spans import Span
 
 SENSOR_TIMEOUT = 7 * 86400.0  # Airflow's default
 FIRST_LOOK = 60.0  # seconds
 _DONE = -1
-
-
-class Row(Struct, gc=False):
-    """One line of a schedule."""
-
-    dag_id: str
-    run_id: str
-    task_id: str
-    pool: str
-    start: float
-    end: float
-    slots: int
-
-
-@dataclass(slots=True)
-class Outcome:
-    policy: str
-    rows: list[Row] = field(default_factory=list)
-    ends: dict[RunKey, float] = field(default_factory=dict)
-    deadlines: int = 0
-    deadlines_met: int = 0
-    gap_fills: int = 0
-    moves: int = 0
-    held: list[Span] = field(default_factory=list)  # rows, from their task's end until the last reader's
-    late: list[Span] = field(default_factory=list)
-    choices: list[tuple[float, str]] = field(default_factory=list)  # when the adaptive policy changed to which
 
 
 class RunProgress:
@@ -84,12 +55,6 @@ class Simulation:
         self._observe = observe
         self._beliefs = Beliefs(scenario.pools) if scenario.learn and policy.uses_estimates else None
         self._launch = scenario.launch + (scenario.estimating if policy.uses_estimates else 0.0)
-        self._steering = None
-        if policy.adaptation:
-            from .adaptive import Steering  # which runs simulations of its own
-
-            self._steering = Steering(policy, scenario.launch + scenario.handover)
-        self._aims = [] if not policy.adaptation or policy.adaptation.weights else list(scenario.objectives[::-1])
         self._events: list[tuple[float, int, Callable[[Any], None], Any]] = []
         self._arrivals = sorted(scenario.arrivals.values(), key=lambda each: (each.time, each.key), reverse=True)
         self._numbers = count()
@@ -117,7 +82,7 @@ class Simulation:
                 _, _, handle, subject = heappop(events)
                 handle(subject)
             if state.wanted and not self._stopped:
-                policy = self._steer() if self._steering else self.policy
+                policy = self._current_policy()
                 if self._reviews:
                     self._reviews.before_decision(state, len(self.outcome.rows))
                 plan = decide(state, policy)
@@ -145,16 +110,8 @@ class Simulation:
             self._next_look = now + max(FIRST_LOOK, (now - self._looked[0]) / 4)
             self._at(self._next_look, _nothing, None)
 
-    def _steer(self) -> Policy:
-        state, steering, choices = self.state, self._steering, self.outcome.choices
-        assert steering
-        while self._aims and self._aims[-1][0] <= state.now:
-            steering.aim(self._aims.pop()[1])
-        while steering.review(state):
-            pass
-        if not choices or choices[-1][1] != steering.policy.name:
-            choices.append((state.now, steering.policy.name))
-        return steering.policy
+    def _current_policy(self) -> Policy:
+        return self.policy
 
     def _at(self, time: float, handle: Callable[[Any], None], subject: object) -> None:
         heappush(self._events, (time, next(self._numbers), handle, subject))
@@ -343,13 +300,3 @@ class Simulation:
             self._active_runs[arrival.template.name] -= 1
             if queued := self._queued_runs[arrival.template.name]:
                 self._arrive(queued.popleft())
-
-
-def simulate(scenario: Scenario, policy: Policy, observe: Callable[[Plan], None] | None = None) -> Outcome:
-    if not scenario.arrivals:
-        raise InputError("the scenario has no runs")
-    simulation = Simulation(scenario, policy, observe)
-    outcome = simulation.play()
-    for dag_id, run_id in simulation.state.runs:
-        raise InputError(f"run {run_id!r} of DAG {dag_id!r} can never finish: the runs wait for each other")
-    return outcome

@@ -13,8 +13,9 @@ from ..core.model.dag import Task
 from ..core.model.run import DONE, RUNNING, Job, Run, RunKey
 from ..core.policies import Policy
 from ..core.state import State
-from .engine import Row, RunProgress, Simulation
+from .engine import RunProgress, Simulation
 from .files import DagSpec, RunSpec
+from .outcome import Row
 from .scenario import Arrival, Scenario
 from .templates import Template
 

@@ -9,7 +9,7 @@ from heapq import heappop, heappush
 from statistics import fmean
 
 from ..core.model.run import RunKey
-from .engine import Outcome
+from .outcome import Outcome
 from .scenario import Arrival, Scenario
 from .spans import integral, peak
 

@@ -7,8 +7,9 @@ import signal
 from collections.abc import Iterator, Sequence
 
 from ..core.policies import Policy
-from .engine import Outcome, simulate
+from .outcome import Outcome
 from .scenario import Scenario
+from .simulate import simulate
 
 WORTH_A_PROCESS = 10_000  # tasks
 TASKS_AT_ONCE = 2_000_000  # in all processes, which bounds their memory

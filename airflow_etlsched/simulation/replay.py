@@ -10,10 +10,11 @@ from statistics import fmean
 
 from ..core.errors import InputError
 from ..core.policies import POLICIES, Policy
-from .engine import Outcome, simulate
 from .metrics import Metrics, measure, turnarounds
+from .outcome import Outcome
 from .parallel import Trial, simulate_all
 from .scenario import Scenario
+from .simulate import simulate
 
 STOCK = POLICIES["airflow"]
 WORTH_HAVING = 1.05

@@ -5,13 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from itertools import accumulate
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from .engine import Outcome
-    from .scenario import Scenario
-
-Span = tuple[float, float, float]  # start, end, amount
+from .outcome import Outcome, Span
+from .scenario import Scenario
 
 
 def integral(spans: Iterable[Span], start: float = -math.inf, end: float = math.inf) -> float:

@@ -94,7 +94,7 @@ def _task(spec: TaskSpec, dag: DagSpec) -> Task:
     names = [str(upstream)] if isinstance(upstream, str | int) else list(map(str, upstream)) if upstream else ()
     task = Task(str(spec.task_id), str(spec.pool), {}, names, spec.pool_slots, spec.priority_weight)
     task.max_active_per_dag, task.max_active_per_run = spec.max_active_tis_per_dag, spec.max_active_tis_per_dagrun
-    task.polls, task.teardown_of = spec.polls, spec.teardown_of and tuple(map(str, spec.teardown_of))
+    task.polls, task.teardown_of = spec.polls, tuple(map(str, spec.teardown_of or ()))
     if (rule := spec.weight_rule or dag.weight_rule) != task.weight_rule:
         task.weight_rule = rule.strip().lower()
         if task.weight_rule not in WEIGHT_RULES:

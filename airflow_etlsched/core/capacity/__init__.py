@@ -1,1 +1,1 @@
-"""What limits a start: slots, reservations and Airflow's concurrency limits."""
+"""What limits a start: free slots, reservations, and sensors that would crowd a pool."""

@@ -79,7 +79,7 @@ def _deadlines_of(graph: RunGraph) -> list[_Deadline]:
 
 
 def _earliest_end(target: Node, now: float, ends: dict[Node, float]) -> float:
-    """If nothing waited for a slot. Depth first, by hand: chains outgrow the call stack, and waits can form a circle."""
+    """If nothing waited for a slot. It does not recurse: chains outgrow the call stack, and waits can loop."""
     stack = [(target, False)]
     while stack:
         node, has_parents_ends = stack.pop()

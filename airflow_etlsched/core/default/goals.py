@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ..model.reason import Place, RankReason
+from ..model.reason import QueuePlace, RankReason
 from ..model.run import Run
 from ..queue.lanes import Entry, Lane
 
@@ -24,7 +24,7 @@ class Goal(Lane):
         self.handicap = 0.0  # keeps it behind a larger run of an earlier date
         self.is_by_path = True  # nothing but their paths orders its claims
         self.alarm = math.inf  # when to rate it again if nothing happens to it
-        self.needed_place: Place | None = None  # the promise lets none of its jobs fall behind this
+        self.needed_place: QueuePlace | None = None  # the promise lets none of its jobs fall behind this
 
     def entry(self, position: int) -> Entry:
         entry, place = Lane.entry(self, position), self.needed_place

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from ..model.analysis import job_weight
 from ..model.dag import DEFAULT_PRIORITY, Dag, Task
-from ..model.reason import LatestStarts, Place, RankReason
+from ..model.reason import LatestStarts, QueuePlace, RankReason
 from ..model.run import DONE, READY, RUNNING, Job, Run, RunKey
 from ..options import PolicyOptions
 from ..queue.lane_index import Skip
@@ -43,7 +43,7 @@ class LeastWorkFirst(Ordering):
         self._alarm_numbers = count()
         self._date_order = DateOrder(lru_cache(maxsize=1024)(self._full_size))
         self._tiers: list[UrgentTier] = []  # the lowest first
-        self._places: dict[RunKey, Place] = {}
+        self._places: dict[RunKey, QueuePlace] = {}
         self._tiers_from: LatestStarts | None = None
 
     def build(self, run: Run) -> list[Any]:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from ..model.analysis import job_weight
 from ..model.reason import LatestStarts, RankReason
-from ..model.run import RUNNING
+from ..model.run import RUNNING, Run
 from ..options import NO_PROMISE, MaxDelay, PolicyOptions
 from ..state import State
 from .deadlines import sort_out_deadlines

@@ -13,7 +13,7 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 from ..model.dag import DEFAULT_PRIORITY
-from ..model.reason import Place
+from ..model.reason import QueuePlace
 from ..model.run import RunKey
 from ..state import State
 from .priority import declared_priority
@@ -28,12 +28,12 @@ Resource = frozenset[str]  # pools that jobs choose between; none for the worker
 
 class _Demand(NamedTuple):
     due: float
-    place: Place  # in the usual order
+    place: QueuePlace  # in the usual order
     key: RunKey
     seconds: float  # for which it would keep the resource full
 
 
-def places_needed(state: State, due: Mapping[RunGraph, float], max_wait: float) -> dict[RunKey, Place]:
+def places_needed(state: State, due: Mapping[RunGraph, float], max_wait: float) -> dict[RunKey, QueuePlace]:
     """For each run that moves up, the place that none of its jobs may fall behind."""
     demands: dict[Resource, list[_Demand]] = defaultdict(list)
     counted: set[Node] = set()  # work that several runs need belongs to the one that is due first
@@ -53,12 +53,12 @@ def places_needed(state: State, due: Mapping[RunGraph, float], max_wait: float) 
         size = max(sum(seconds.values()), total / (state.parallelism or 1))
         if total and state.parallelism < math.inf:
             seconds[frozenset()] = total / (state.parallelism or 1)
-        place = Place(-priority, weight * size + AGING * graph.run.arrival)
+        place = QueuePlace(-priority, weight * size + AGING * graph.run.arrival)
         for resource, own in seconds.items():
             demands[resource].append(_Demand(due[graph], place, graph.run.key, own))
-    places: dict[RunKey, Place] = {}
-    for resource, own in demands.items():
-        for key, place in _moved_up(own, state.now + _running_seconds(state, resource)):
+    places: dict[RunKey, QueuePlace] = {}
+    for resource, rivals in demands.items():
+        for key, place in _moved_up(rivals, state.now + _running_seconds(state, resource)):
             places[key] = min(place, places.get(key, place))
     return places
 
@@ -72,9 +72,9 @@ def _running_seconds(state: State, pools: Resource) -> float:
     return math.fsum(left * (job.slots if pools else 1) for left, job in running) / (_slots(state, pools) or 1)
 
 
-def _moved_up(demands: list[_Demand], start: float) -> Iterator[tuple[RunKey, Place]]:
+def _moved_up(demands: list[_Demand], start: float) -> Iterator[tuple[RunKey, QueuePlace]]:
     demands.sort()
-    end, behind = start + math.fsum(demand.seconds for demand in demands), Place(math.inf, 0.0)
+    end, behind = start + math.fsum(demand.seconds for demand in demands), QueuePlace(math.inf, 0.0)
     can_be_last: list[tuple[float, float, _Demand]] = []
     while demands or can_be_last:
         while demands and (demands[-1].due >= end or not can_be_last):
@@ -83,7 +83,7 @@ def _moved_up(demands: list[_Demand], start: float) -> Iterator[tuple[RunKey, Pl
         last = heappop(can_be_last)[-1]
         end -= last.seconds
         if last.place > behind:
-            behind = Place(behind.level, behind.score - STEP)
+            behind = QueuePlace(behind.level, behind.score - STEP)
             yield last.key, behind
         else:
             behind = last.place

@@ -65,14 +65,14 @@ def fastest_first(costs: dict[str, float], home: str) -> Choices:
     return tuple(sorted(by_preference, key=itemgetter(1)))
 
 
-class Node(Protocol):
+class HasUpstream(Protocol):
     @property
     def task_id(self) -> str: ...
     @property
     def upstream(self) -> Sequence[str]: ...
 
 
-N = TypeVar("N", bound=Node)
+N = TypeVar("N", bound=HasUpstream)
 
 
 def dependency_order(nodes: Sequence[N]) -> Sequence[N]:

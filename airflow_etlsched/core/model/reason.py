@@ -28,7 +28,7 @@ class RankReason(StrEnum):
     POLICY = "the policy's order"
 
 
-class Place(NamedTuple):
+class QueuePlace(NamedTuple):
     """A position in the default order: lower is sooner."""
 
     level: float  # minus the priority
@@ -42,7 +42,7 @@ class LatestStarts:
     times: dict[RankReason, dict[RunKey, dict[str, float]]] = field(default_factory=dict)  # by job name
     stock_ends: dict[RunKey, float] = field(default_factory=dict)
     stock_starts: dict[RunKey, dict[str, float]] = field(default_factory=dict)  # only of runs with a sensor
-    places: dict[RunKey, Place] = field(default_factory=dict)  # of the runs that move up
+    places: dict[RunKey, QueuePlace] = field(default_factory=dict)  # of the runs that move up
 
     def lower(self, reason: RankReason, job: Job, time: float) -> None:
         own = self.times.setdefault(reason, {}).setdefault(job.run.key, {})

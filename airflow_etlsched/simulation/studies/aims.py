@@ -9,10 +9,11 @@ from statistics import fmean
 
 from ...core.objectives import DIRECTIONS, SELECTORS, Adaptation, read_weights
 from ...core.policies import POLICIES
-from ..engine import Outcome, simulate
 from ..files import spec_from
 from ..generate import Workload, generate
+from ..outcome import Outcome
 from ..scenario import Scenario, build_scenario
+from ..simulate import simulate
 from ..spans import objectives
 from .study import Figures, Study
 

@@ -35,7 +35,7 @@ class Line:
         self.waiting: list[Any] = []
 
 
-class Step:
+class TwinStep:
     """One execution of a job. Without a `line` it takes no slot, and only joins or delays other steps."""
 
     __slots__ = (
@@ -67,8 +67,8 @@ class Step:
     seconds: float
     delay: float  # after it has left its slot, until it is done
     ends_by: float  # cuts `seconds` and `delay` short
-    awaits: Step | None  # it keeps its slot until that step is done
-    pollers: list[Step] | None  # the steps that do so for this one
+    awaits: TwinStep | None  # it keeps its slot until that step is done
+    pollers: list[TwinStep] | None  # the steps that do so for this one
     start: float  # these two are the result, and infinite until then
     done: float
 
@@ -77,16 +77,16 @@ class ListSchedule:
     def __init__(self, now: float, workers: float) -> None:
         self.now = now
         self._workers = workers
-        self._events: list[tuple[float, int, int, Step]] = []
+        self._events: list[tuple[float, int, int, TwinStep]] = []
         self._count = 0
         self._lines: dict[Line, None] = {}  # those with waiting steps
-        self._polling: dict[Step, None] = {}
+        self._polling: dict[TwinStep, None] = {}
 
-    def add(self, step: Step) -> None:
+    def add(self, step: TwinStep) -> None:
         """One that has no blockers."""
         self._at(max(step.not_before, self.now), _RELEASE, step)
 
-    def resume(self, step: Step, start: float) -> None:
+    def resume(self, step: TwinStep, start: float) -> None:
         """One that has started already."""
         if line := step.line:
             line.pool.free -= line.slots
@@ -95,7 +95,7 @@ class ListSchedule:
                 limit.free -= 1
         self._run(step, start)
 
-    def play(self, until: float, awaited: set[Step]) -> Iterator[None]:
+    def play(self, until: float, awaited: set[TwinStep]) -> Iterator[None]:
         """Until the time has come and the awaited steps are done. It pauses now and then."""
         events, lines = self._events, self._lines
         next_pause = self._count + EVENTS_PER_PAUSE
@@ -122,11 +122,11 @@ class ListSchedule:
                 next_pause = self._count + EVENTS_PER_PAUSE
                 yield
 
-    def _at(self, time: float, kind: int, step: Step) -> None:
+    def _at(self, time: float, kind: int, step: TwinStep) -> None:
         self._count += 1
         heappush(self._events, (time, self._count, kind, step))
 
-    def _release(self, step: Step) -> None:
+    def _release(self, step: TwinStep) -> None:
         if step.not_before > self.now:
             self._at(step.not_before, _RELEASE, step)
         elif line := step.line:
@@ -148,7 +148,7 @@ class ListSchedule:
                     best = line
             if best is None:
                 return
-            step: Step = heappop(best.waiting)[-1]
+            step: TwinStep = heappop(best.waiting)[-1]
             if not best.waiting:
                 del lines[best]
             for limit in step.limits:
@@ -161,7 +161,7 @@ class ListSchedule:
             else:
                 self.resume(step, now)
 
-    def _run(self, step: Step, start: float) -> None:
+    def _run(self, step: TwinStep, start: float) -> None:
         step.start = start
         end = start + step.seconds
         if end + step.delay > step.ends_by:
@@ -176,7 +176,7 @@ class ListSchedule:
         else:
             self._at(end + step.delay, _DONE, step)
 
-    def _end(self, step: Step, time: float) -> bool:
+    def _end(self, step: TwinStep, time: float) -> bool:
         """True if that makes it done."""
         line = step.line
         assert line
@@ -197,14 +197,14 @@ class ListSchedule:
                 del limit.parked[line]
             self._release(entry[-1])
 
-    def _pass_on(self, step: Step) -> None:
+    def _pass_on(self, step: TwinStep) -> None:
         if step.frees:
             step.frees.free += 1
             self._wake(step.frees)
         for poller in step.pollers or ():
             self._stop_polling(poller)
 
-    def _stop_polling(self, step: Step) -> None:
+    def _stop_polling(self, step: TwinStep) -> None:
         if step in self._polling:
             del self._polling[step]
             self._at(self.now + step.seconds, _END if step.line else _DONE, step)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ...capacity.limits import instance_limits
 from ...model.analysis import job_weight
 from ...model.dag import Task
+from ...model.limits import instance_limits
 from ...model.run import DONE, Job, Need, Run, RunKey
-from .list_schedule import Capacity, Line, Step
+from .list_schedule import Capacity, Line, TwinStep
 
 MOST_INSTANCES = 256  # of a task that has yet to be expanded; a wider one gets fewer and longer steps
 NO_LIMITS: Sequence[Capacity] = ()
@@ -35,7 +35,7 @@ class Cluster:
         return limit
 
 
-class Node(Step):
+class Node(TwinStep):
     """A step, with what stays the same from one play to the next."""
 
     __slots__ = (

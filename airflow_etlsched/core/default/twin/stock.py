@@ -129,9 +129,9 @@ class StockTwin:
             needs = [need for need in graph.needs if node.job and need.task is node.job.task]
             if needs and all(need.sure and graph.gates[need].parents for need in needs) and not node.settled:
                 # Its own duration was a wait for other steps, which the play repeats.
-                gate = graph.polled.get(node)
+                polled = graph.polled.get(node)
                 node.seconds, node.delay, node.ends_by = min(node.seconds, node.estimate), 0.0, math.inf
-                node.awaits = gate if gate and not gate.settled else None
+                node.awaits = polled if polled and not polled.settled else None
 
     @staticmethod
     def _enter(graph: RunGraph, schedule: ListSchedule) -> None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..model.dag import Limit
-from ..model.run import Job
+from .dag import Limit
+from .run import Job
 
 
 def instance_limits(job: Job) -> list[Limit]:
