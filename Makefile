@@ -33,7 +33,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 bench: setup
-	$(BIN)/python -m benchmarks $(if $(SUITE),--suite $(SUITE))
+	$(BIN)/python -m benchmarks $(PARTS) $(if $(SUITE),--suite $(SUITE))
 
 bench-learning: setup
 	$(BIN)/python -m benchmarks.learning

@@ -178,7 +178,9 @@ COMMANDS = (
             _argument("--key", "the columns that identify a row", required=True, action="append", metavar="COL[,COL]"),
             _argument("--out", "the file to write: .parquet or .csv", required=True, metavar="FILE"),
             _argument("--ignore", "columns whose changes do not count", action="append", metavar="COL[,COL]"),
-            _argument("--max-shrink", "how much smaller NEW may be (default: 10%%; 100%% if empty)", metavar="SHARE"),
+            _argument(
+                "--max-shrink", "the share of rows that may be deleted (default: 10%%; 100%% if empty)", metavar="SHARE"
+            ),
             _argument("--old-conn", "OLD is a table or query of this Airflow connection", metavar="CONN_ID"),
             _argument("--new-conn", "NEW is a table or query of this Airflow connection", metavar="CONN_ID"),
             _argument("--engine", "duckdb (default), or spark for HDFS", default="duckdb", metavar="NAME"),

@@ -63,7 +63,8 @@ def forecast(present: Present, policy: Policy, samples: int) -> Forecast:
         ends = sorted(draw.outcome.ends.get(run.key, math.inf) for draw in draws)
         outlook = outlooks[run.key] = Outlook(finish, finish, finish, None, None, None)
         if finish is not None and ends and ends[-1] < math.inf:
-            outlook.low, outlook.high = min(_quantile(ends, LOW), finish), max(_quantile(ends, HIGH), finish)
+            low, high = _range(ends)
+            outlook.low, outlook.high = min(low, finish), max(high, finish)
         risks = [
             (
                 sum(f.ended.get((run.key, task), math.inf) > due for f in (central, *draws)) / (samples + 1),
@@ -82,11 +83,11 @@ def forecast(present: Present, policy: Policy, samples: int) -> Forecast:
     )
 
 
-def _quantile(ordered: list[float], share: float) -> float:
-    """Placed so that a further draw falls below it with the chance `share`, even when draws are few."""
-    position = min(max(share * (len(ordered) + 1) - 1, 0), len(ordered) - 1)
-    below = int(position)
-    return ordered[below] + (position - below) * (ordered[min(below + 1, len(ordered) - 1)] - ordered[below])
+def _range(ends: list[float]) -> list[float]:
+    """Weibull's positions: a further draw falls inside with the stated chance, even when draws are few."""
+    import numpy as np  # only a forecast with samples needs it
+
+    return [float(end) for end in np.quantile(ends, (LOW, HIGH), method="weibull")]
 
 
 class Future(Simulation):

@@ -1,13 +1,13 @@
 """Whatever a user types, our readers give a value or an InputError."""
 
 import json
-from contextlib import suppress
+from contextlib import contextmanager
 from datetime import time
 from pathlib import Path
 
 import pytest
 import yaml
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from airflow_etlsched.core.errors import InputError
@@ -30,11 +30,22 @@ values = st.recursive(
 )
 
 
+@contextmanager
+def refusal_allowed(unless):
+    """Each test has an input that must be accepted, or it would pass if all were refused."""
+    try:
+        yield
+    except InputError:
+        if unless:
+            raise
+
+
 @pytest.mark.parametrize("hint", READERS)
 @settings(max_examples=400)
 @given(value=values)
+@example(value="1")
 def test_a_hint_is_in_range_or_refused(hint, value):
-    with suppress(InputError):
+    with refusal_allowed(unless=value == "1"):
         found = READERS[hint](value)
         assert all(
             isinstance(each, time) or 0 <= each <= MAX_NUMBER
@@ -44,13 +55,14 @@ def test_a_hint_is_in_range_or_refused(hint, value):
 
 @settings(max_examples=400)
 @given(text=texts)
+@example(text="3")
 def test_weights_add_up_or_are_refused(text):
-    with suppress(InputError):
+    with refusal_allowed(unless=text == "3"):
         assert sum(read_weights(f"lateness={text}").values()) == pytest.approx(1)
 
 
-def plays_or_is_refused(path, policy):
-    with suppress(InputError):
+def plays_or_is_refused(path, policy, is_sound=False):
+    with refusal_allowed(unless=is_sound):
         scenario = load_scenario(path)
         assert play(scenario, POLICIES[policy]).outcome.ends.keys() == scenario.arrivals.keys()
 
@@ -59,15 +71,18 @@ def plays_or_is_refused(path, policy):
 @given(data=st.data(), policy=st.sampled_from(list(POLICIES)), value=values)
 def test_a_scenario_with_any_value_anywhere(tmp_path_factory, data, policy, value):
     document = yaml.safe_load(EXAMPLE) | {"overhead": {}, "objectives": [{"memory": 1}]}
-    places = [(document, key) for key in (*document, "parallelism", "learn")]
+    places = [(document, key) for key in (*document, "parallelism", "learn", "max_delay")]
     places += [(document["overhead"], key) for key in ("launch", "handover", "estimate")]
     places += [(document["objectives"][0], key) for key in ("at", "memory")]
     places += [(document["pools"][0], "slots"), (document["dags"][0], "max_active_tasks")]
     places += [(document["dags"][0]["tasks"][n], key) for key in TaskSpec.__struct_fields__ for n in (0, 5)]
     places += [(document["runs"][0], key) for key in RunSpec.__struct_fields__]
     holder, key = places[data.draw(st.integers(0, len(places) - 1))]
-    holder[key] = value
     path = tmp_path_factory.getbasetemp() / "fuzz.json"
+    if value is None:
+        path.write_text(json.dumps(document))
+        plays_or_is_refused(path, policy, is_sound=True)
+    holder[key] = value
     path.write_text(json.dumps(document))
     plays_or_is_refused(path, policy)
 
@@ -79,7 +94,8 @@ def test_a_scenario_with_any_value_anywhere(tmp_path_factory, data, policy, valu
     text=texts
     | st.sampled_from(["&a ", "*a", "<<: ", "!!int ", "!!binary ", "!!timestamp ", "!!bool ", "? ", "[", "{", "---\n"]),
 )
+@example(at=0, cut=0, text="")
 def test_yaml_with_a_slip_anywhere(tmp_path_factory, at, cut, text):
     path = tmp_path_factory.getbasetemp() / "fuzz.yaml"
     path.write_text(EXAMPLE[:at] + text + EXAMPLE[at + cut :], encoding="utf-8")
-    plays_or_is_refused(path, "default")
+    plays_or_is_refused(path, "default", is_sound=not cut and not text)
