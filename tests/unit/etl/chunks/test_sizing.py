@@ -5,7 +5,7 @@ import math
 
 import pytest
 
-from airflow_etlsched.estimates.series import Line
+from airflow_etlsched.estimates.series import CostLine
 from airflow_etlsched.etl.chunks.sizing import BatchTimings, count_tasks
 
 
@@ -41,13 +41,13 @@ def test_batches_keep_to_their_time_limit_and_use_most_of_it(setup, rate):
 @pytest.mark.parametrize(
     ("rows", "line", "limit", "tasks"),
     [
-        (10_000, Line(20, 10), math.inf, 128),  # 16 waves, each with a setup of 3%
-        (10_000, Line(20, 0.01), math.inf, 8),  # one wave: the setup is all that counts
-        (1000, Line(0, 0.001), math.inf, 1),  # less work than starting a task
-        (10_000, Line(20, 10), 300, 456),
-        (1_000_000, Line(20, 10), 300, 1024),
-        (3, Line(0, 1000), math.inf, 3),
-        (0, Line(0, 0), math.inf, 1),
+        (10_000, CostLine(20, 10), math.inf, 128),  # 16 waves, each with a setup of 3%
+        (10_000, CostLine(20, 0.01), math.inf, 8),  # one wave: the setup is all that counts
+        (1000, CostLine(0, 0.001), math.inf, 1),  # less work than starting a task
+        (10_000, CostLine(20, 10), 300, 456),
+        (1_000_000, CostLine(20, 10), 300, 1024),
+        (3, CostLine(0, 1000), math.inf, 3),
+        (0, CostLine(0, 0), math.inf, 1),
     ],
 )
 def test_the_number_of_mapped_tasks(rows, line, limit, tasks):
