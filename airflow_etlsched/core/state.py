@@ -135,12 +135,12 @@ class State:
         need.met = True
         self._revise(run)
 
-    def expand(self, whole: Job, instances: list[Job]) -> None:
+    def expand(self, whole: Job, instances: list[Job], since: float | None = None) -> None:
         """A task that is about to become ready turns out to have these instances: none, if it is skipped."""
         whole.status, whole.pool, whole.estimate, whole.took, whole.ended = DONE, whole.task.pool, 0.0, 0.0, self.now
         self._record(whole)
         whole.run.jobs += instances
-        whole.run.idle_since = self.now
+        whole.run.idle_since = self.now if since is None else since
         self._revise(whole.run)
 
     def release(self, job: Job, choices: Choices | None = None, since: float | None = None) -> None:

@@ -176,7 +176,7 @@ class Simulation:
         jobs = [Job(job.run, task, number) for number in range(len(factors))]
         for each in jobs:
             each.weight = job.weight
-        self.state.expand(job, jobs)
+        self.state.expand(job, jobs, since)
         if not jobs:
             self._at(self.state.now, self._complete, job)
             return

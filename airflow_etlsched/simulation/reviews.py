@@ -16,20 +16,21 @@ from ..core.state import State
 
 STEPS_PER_JOB = 7.0
 STEPS_PER_REVIEW = 15  # what even the smallest review costs
-MOST_CREDIT = 20_000.0  # steps, with which a simulation also starts
+FIRST_CREDIT, MOST_CREDIT = 20_000.0, 100_000.0  # steps
 TIME_LIMIT_BONUS = 10  # a run with a deadline or a timeout pays this many times as much
-SHORTEST_INTERVAL = 30.0  # seconds, unless a run has arrived
+# Unless a run arrives, reviews are spread over the time until the last run is due, with some seconds between them.
+INTERVAL_SHARE, SHORTEST_INTERVAL = 0.05, 30.0
 CATCH_UP_JOBS = 2000
 
 
 class Reviews:
     def __init__(self, policy: PolicyOptions) -> None:
         self._promise = Promise(policy)
-        self._credit = MOST_CREDIT
+        self._credit = FIRST_CREDIT
         self._new_jobs = 0  # since the last review
         self._unplayed_jobs = 0
         self._started = 0
-        self._last = -math.inf
+        self._next = -math.inf
 
     def note(self, run: Run, jobs: int) -> None:
         self._promise.note(run)
@@ -42,11 +43,13 @@ class Reviews:
         self._credit += STEPS_PER_JOB * (started - self._started)
         self._started = started
         cost = self._promise.size + STEPS_PER_REVIEW
-        is_stale = self._new_jobs or state.now >= self._last + SHORTEST_INTERVAL
+        is_stale = self._new_jobs or state.now >= self._next
         if self._credit >= cost and is_stale and state.is_contended:
             deque(self._promise.review(state), maxlen=0)
             self._credit = min(self._credit - self._promise.size - STEPS_PER_REVIEW, MOST_CREDIT)
-            self._last, self._new_jobs, self._unplayed_jobs = state.now, 0, 0
+            backlog = max(state.latest_starts.stock_ends.values(), default=state.now) - state.now
+            self._next = state.now + max(INTERVAL_SHARE * backlog, SHORTEST_INTERVAL)
+            self._new_jobs = self._unplayed_jobs = 0
         elif self._unplayed_jobs > max(CATCH_UP_JOBS, 2 * cost):
             deque(self._promise.catch_up(state), maxlen=0)
             self._unplayed_jobs = 0
