@@ -12,7 +12,8 @@ from contextlib import contextmanager, redirect_stdout
 
 from ..etl.diff import Database, diff
 from ..etl.diff.options import MEMORY_LIMIT, OnStep
-from ..etl.io.sources import Source
+from ..etl.io.csv.file import CsvFile
+from ..etl.io.sources import Source, file_format
 from ..report.wording import printable
 from .output import print_json
 
@@ -22,8 +23,8 @@ def main(args: Namespace) -> None:
     try:
         with redirect_stdout(sys.stderr), _progress() as progress:  # Airflow logs to standard output
             changes = diff(
-                _source(args.old, args.old_conn),
-                _source(args.new, args.new_conn),
+                _source(args.old, args.old_conn, args),
+                _source(args.new, args.new_conn, args),
                 key=_names(args.key),
                 out=args.out,
                 ignore=_names(args.ignore or []),
@@ -44,9 +45,12 @@ def main(args: Namespace) -> None:
         print(f"Note: {printable(note)}", file=sys.stderr)
 
 
-def _source(text: str, conn_id: str | None) -> Source:
+def _source(text: str, conn_id: str | None, args: Namespace) -> Source:
     if not conn_id:
-        return text
+        if file_format(text) != "csv" or not (args.separator or args.skip or args.header):
+            return text
+        header = args.header and {"true": True, "false": False}.get(args.header.lower(), _names([args.header]))
+        return CsvFile(text, separator=args.separator, skip=args.skip or 0, header=header)
     is_query = re.match(r"\s*(select\s|with\s|values\s|\(|--|/\*)", text, re.IGNORECASE)
     return Database(conn_id, sql=text) if is_query else Database(conn_id, table=text)
 

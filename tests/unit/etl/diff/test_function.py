@@ -96,6 +96,15 @@ def files(save, tmp_path, monkeypatch):
 USUAL = ["diff", "old.csv", "new.csv", "--key", 'id, "a,b"', "--ignore", "at", "--out", "out.csv"]
 
 
+def test_the_command_can_be_told_how_to_read_csv(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "old.csv").write_text("exported today\n1|a\n2|b\n")
+    (tmp_path / "new.csv").write_text("exported today\n1|a\n2|c\n3|d\n")
+    arguments = "diff old.csv new.csv --key id --out out.csv --skip 1 --separator | --header id,name"
+    assert main(arguments.split()) == 0
+    assert "1 inserted, 1 updated" in capsys.readouterr().out
+
+
 def test_the_command(files, capsys, tmp_path):
     assert main(USUAL) == 0
     assert capsys.readouterr() == ("0 inserted, 1 updated and 0 deleted: out.csv\n", "Note: column 'note' was added\n")
