@@ -32,11 +32,12 @@ class Promise:
     def __init__(self, policy: PolicyOptions) -> None:
         self._max_delay, self._max_wait = policy.max_delay or NO_PROMISE, policy.max_wait
         self._twin = StockTwin()
+        self._jobs_timed = 0
 
     @property
     def size(self) -> int:
-        """How many steps the last review played, which is what its time depends on."""
-        return self._twin.size
+        """What a review costs: the steps that it played, or the jobs that it gave latest starts."""
+        return max(self._twin.size, self._jobs_timed)
 
     def note(self, run: Run) -> None:
         """A run that is new, has been read again or has gained jobs, whether it is active or over."""
@@ -79,6 +80,7 @@ class Promise:
         for graph in graphs:
             if keeps_order(graph.run, graph.jobs):
                 _keep_own_order(graph, found)
+        self._jobs_timed = sum(len(times) for by_run in found.times.values() for times in by_run.values())
         state.promise(found)
 
     @staticmethod
