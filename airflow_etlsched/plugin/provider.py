@@ -29,6 +29,12 @@ OPTIONS = {
         'JSON: pools that can run each other\'s tasks, as ``{"fast": {"speed": 2, "queue": "big"}, "slow": {}}``, '
         "or a list of such groups.",
     ),
+    "hints_file": (
+        "string",
+        "",
+        "A YAML file of hints by DAG, task or tag, for DAGs that one cannot edit. It is read again when it changes. "
+        "A relative path starts at ``$AIRFLOW_HOME``.",
+    ),
     "time_budget": ("string", "2s", "If planning takes longer than this, stock ordering takes over for a while."),
     "chunk_folder": (
         "string",

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Annotated, TypeVar
 
 import msgspec
-from airflow.configuration import conf
+from airflow.configuration import AIRFLOW_HOME, conf
 
 from ..core.errors import InputError
 from ..core.objectives import Adaptation, read_selector, read_weights
@@ -60,6 +62,11 @@ def read_settings() -> Settings:
         time_budget=_option("time_budget", read_duration),
         stalled_after=_option("stalled_after", read_duration),
     )
+
+
+def hints_path() -> Path | None:
+    name = _option("hints_file", os.path.expanduser)
+    return Path(AIRFLOW_HOME, name) if name else None
 
 
 def with_limits(policy: Policy, max_wait: float, max_delay: MaxDelay) -> Policy:

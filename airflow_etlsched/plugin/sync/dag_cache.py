@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -15,8 +16,11 @@ from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
 from .dags import AirflowDag, read_dag, report_once
+from .hint_rules import HintRule, rules_for_dag
+from .hints_file import current_rules
 
 KEEP_UNUSED = 3600.0  # seconds
+HINTS_CHECK_SECONDS = 1.0  # between looks at the hints file
 CHUNK = 500  # values in one IN list
 
 log = logging.getLogger(__name__)
@@ -37,9 +41,26 @@ class DagCache:
     def __init__(self) -> None:
         self._versions: dict[Any, _Entry] = {}
         self._latest: dict[str, Any] = {}
+        self._rules: tuple[HintRule, ...] = ()
+        self._rules_checked = -math.inf
+
+    def follow_hints_file(self) -> tuple[HintRule, ...]:
+        """Forget the versions whose rules have changed. Returns the same object for as long as no rule does."""
+        if (now := time.monotonic()) >= self._rules_checked + HINTS_CHECK_SECONDS:
+            self._rules_checked = now
+            if (rules := current_rules()) != self._rules:
+                self._versions = {
+                    version_id: entry
+                    for version_id, entry in self._versions.items()
+                    if (dag := entry.dag) is None
+                    or rules_for_dag(rules, dag.dag_id, dag.tags) == rules_for_dag(self._rules, dag.dag_id, dag.tags)
+                }
+                self._rules = rules
+        return self._rules
 
     def version(self, session: Session, version_id: Any) -> AirflowDag | None:
         """None if the version is gone or cannot be read."""
+        self.follow_hints_file()
         entry = self._versions.get(version_id)
         if entry is None:
             entry = self._versions[version_id] = self._read(session, version_id)
@@ -71,15 +92,14 @@ class DagCache:
             if entry.used > oldest and entry.dag_hash == hashes.get(version_id)
         }
 
-    @staticmethod
-    def _read(session: Session, version_id: Any) -> _Entry:
+    def _read(self, session: Session, version_id: Any) -> _Entry:
         model = session.scalar(select(SerializedDagModel).where(SerializedDagModel.dag_version_id == version_id))
         if model is None:
             return _Entry(None, None, 0.0)
         entry = _Entry(None, model.dag_hash, 0.0)
         try:
             model.load_op_links = False
-            entry.dag = read_dag(model.dag)
+            entry.dag = read_dag(model.dag, self._rules)
             for problem in entry.dag.problems:
                 report_once(problem)
         except SQLAlchemyError:

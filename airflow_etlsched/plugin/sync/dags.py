@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, timedelta, tzinfo
 from typing import Any
@@ -14,6 +15,7 @@ from ...estimates.blueprint import Blueprint, Outline
 from ...estimates.hints import Hints
 from ...estimates.params import PARAM_NAMES, hints_from_params
 from .. import compat
+from .hint_rules import HintRule, fill_hints, rules_for_dag
 from .sensors import Watch, read_sensor
 
 MAX_REPORTS = 10_000
@@ -36,6 +38,8 @@ class AirflowDag(Blueprint):
     mapped_groups: dict[str, str] = field(default_factory=dict)  # of the tasks in one
     has_alert: bool = False  # a DeadlineAlert
     reschedules: bool = False  # some sensor of it may
+    tags: frozenset[str] = frozenset()
+    from_file: dict[str, dict[str, int]] = field(default_factory=dict)  # by task and hint, the line of its rule
     problems: list[str] = field(default_factory=list)
     by_id: dict[str, Outline] = field(default_factory=dict)
 
@@ -46,16 +50,20 @@ def report_once(message: str) -> None:
         log.warning("etlsched: %s", message)
 
 
-def read_dag(dag: Any) -> AirflowDag:
+def read_dag(dag: Any, hint_rules: Iterable[HintRule] = ()) -> AirflowDag:
     outlines: list[Outline] = []
     result = AirflowDag(dag.dag_id, outlines, dag.max_active_tasks, dag.timezone)
     result.timeout = dag.dagrun_timeout.total_seconds() if dag.dagrun_timeout else None
     result.has_alert = bool(dag.deadline)
     default_queues = ("default", conf.get("operators", "default_queue"))
     dag_params = _hint_params(dag)
+    result.tags = frozenset(dag.tags or ())
+    rules = rules_for_dag(hint_rules, dag.dag_id, result.tags)
     for operator in dag.tasks:
         name = operator.task_id
         hints = _read_hints(operator, dag_params, result.problems)
+        if rules and (lines := fill_hints(hints, rules, name, is_first=not operator.upstream_task_ids)):
+            result.from_file[name] = lines
         arguments = _arguments(operator)
         task = Task(name, _plain(operator.pool, "default_pool"), {}, sorted(operator.upstream_task_ids))
         task.slots, task.weight = _plain(operator.pool_slots, 1), _plain(operator.priority_weight, 1)

@@ -43,6 +43,7 @@ class StateSync:
         self.boosts: dict[RunKey, float] = {}  # and until when
         self.on_read: Callable[[Run], None] = lambda run: None  # told of each run that is new or has changed
         self._dag_cache = dag_cache
+        self._hint_rules = dag_cache.follow_hints_file()
         self._links = SensorLinks()
         self._consumers: dict[str, dict[str, list[str]]] = {}
         self._rechecked = -math.inf
@@ -59,6 +60,9 @@ class StateSync:
         if now - self._rechecked > RECHECK_SECONDS:
             self._recheck(session)
             self._rechecked = now
+        if (hint_rules := self._dag_cache.follow_hints_file()) is not self._hint_rules:
+            self._hint_rules = hint_rules
+            self.invalidate()
         if self.dags.read_pools(session, now):
             self.invalidate()
         pools = self.dags.pools
