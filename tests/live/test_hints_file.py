@@ -1,5 +1,7 @@
 """`[etlsched] hints_file` on a real scheduler."""
 
+import json
+
 from .harness import FAULTY, Airflow
 
 DAGS = """
@@ -35,3 +37,11 @@ def test_a_change_reorders_waiting_runs_and_outlasts_a_bad_file(tmp_path):
         assert airflow.queued_at("b") < airflow.queued_at("a")
         assert airflow.log().count("line 2: hint 'cost'") == 1
         airflow.assert_never_fell_back()
+
+        file.write_text(RULES.format("2h", "2m"))
+        airflow.run("etlsched", "export", "--out", "history.json")
+        costs = {
+            dag["dag_id"]: dag["tasks"][0]["cost"]
+            for dag in json.loads((tmp_path / "history.json").read_text())["dags"]
+        }
+        assert (costs["a"], costs["b"]) == (7200, 120)
