@@ -18,7 +18,10 @@ class LazyApp:
 class EtlschedPlugin(AirflowPlugin):
     name = "etlsched"
     priority_weight_strategies = [UpwardRank]  # noqa: RUF012
-    listeners = attach.listeners()
     fastapi_apps = [{"app": LazyApp(), "url_prefix": "/etlsched", "name": "etlsched"}]  # noqa: RUF012
     # Relative, so that it follows any base_url.
     external_views = [{"name": "Queue", "href": "etlsched/", "url_route": "etlsched", "destination": "nav"}]  # noqa: RUF012
+
+    @classmethod
+    def on_load(cls, *args: Any, **kwargs: Any) -> None:
+        attach.attach_if_asked()

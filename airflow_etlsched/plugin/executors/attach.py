@@ -11,7 +11,6 @@ from functools import cache
 from typing import Any
 
 from airflow.configuration import conf
-from airflow.listeners import hookimpl
 
 from ...core.errors import InputError
 
@@ -29,35 +28,37 @@ def is_attached() -> bool:
     raise InputError(f"[etlsched] attach: {text!r} is not true or false")
 
 
-def listeners() -> list[Any]:
-    """None unless asked for, so that installing the package changes nothing."""
+def attach_if_asked() -> None:
+    """Does nothing otherwise, so that installing the package changes nothing."""
     try:
-        return [sys.modules[__name__]] if is_attached() else []
+        if is_attached():
+            _wrap_loader()
     except InputError as problem:
         if SCHEDULER_MODULE in sys.modules:
             log.error("etlsched: %s; not attached", problem)
-        return []
-
-
-@hookimpl
-def on_starting(component: Any) -> None:
-    """A scheduler's job is made before its executors are. Other components have no scheduler to run."""
-    if module := sys.modules.get(SCHEDULER_MODULE):
-        _attach_at_start(module.SchedulerJobRunner)
+    except Exception:  # or Airflow would drop the whole plugin
+        log.exception("etlsched: could not attach; stock ordering applies")
 
 
 @cache
-def _attach_at_start(runner_class: Any) -> None:
-    stock = runner_class._execute
+def _wrap_loader() -> None:
+    """Only a scheduler calls `init_executors`, and making its job has loaded the plugins by then.
 
-    def execute(runner: Any) -> Any:
+    A listener will not do: while there is one, Airflow refuses any DAG with `end_from_trigger=True`.
+    """
+    from airflow.executors.executor_loader import ExecutorLoader
+
+    stock = ExecutorLoader.init_executors
+
+    def init_executors() -> list[Any]:
+        executors = stock()
         try:
-            _mix_into(runner.executors)
+            _mix_into(executors)
         except Exception:
             log.exception("etlsched: could not attach; stock ordering applies")
-        return stock(runner)
+        return executors
 
-    runner_class._execute = execute
+    ExecutorLoader.init_executors = staticmethod(init_executors)  # type: ignore[method-assign]
 
 
 def _mix_into(executors: list[Any]) -> None:
