@@ -1,5 +1,7 @@
+import json
 import math
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from airflow.providers.standard.operators.bash import BashOperator
@@ -8,8 +10,11 @@ from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOpe
 from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
 from airflow.providers.standard.sensors.filesystem import FileSensor
 from airflow.sdk import DAG
+from airflow.serialization.serialized_objects import DagSerialization
 
 from airflow_etlsched.estimates.hints import Hints
+from airflow_etlsched.plugin.sync.dags import read_dag
+from airflow_etlsched.plugin.sync.sensors import Watch
 
 from .serialized import OURS, bash, blueprint_of, serialize
 
@@ -101,3 +106,15 @@ def test_installing_alone_changes_no_dag(environment):
     assert "etlsched_sensor" not in serialize(dag, environment)
     assert how_it_waits(dag, environment) == (True, True, None)
     assert "etlsched_sensor" in serialize(dag, {"AIRFLOW__ETLSCHED__ATTACH": "true"})
+
+
+def test_a_sensor_stored_in_format_1_still_opens():
+    with DAG("d") as dag:
+        ExternalTaskSensor(task_id="t", external_dag_id="other")
+    stored = json.loads(serialize(dag, {}))  # without our policy, so that only the sample can give the facts
+    sample = Path(__file__).parents[2] / "samples" / "sensor-1.json"
+    stored["dag"]["tasks"][0]["__var"]["etlsched_sensor"] = sample.read_text()
+    blueprint = read_dag(DagSerialization.from_dict(stored))
+    sensor = blueprint.by_id["t"].task
+    assert (sensor.polls, sensor.sensor_timeout) == (False, 600)
+    assert blueprint.watches["t"] == [Watch("other", date_offset=timedelta(hours=1), exact=True)]
