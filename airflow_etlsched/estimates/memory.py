@@ -18,6 +18,8 @@ Number = TypeVar("Number", int, float)
 
 FORMAT = 1
 FORGET_AFTER = 50  # runs of its DAG without the task
+LAST_MOMENT = 2.5e11  # seconds since the epoch; `datetime` ends soon after
+LARGEST_ERROR = 700.0  # `math.exp` overflows soon after
 
 
 @dataclass(slots=True)
@@ -40,6 +42,16 @@ class TaskMemory(Struct, omit_defaults=True):
     rows_in: list[float] = []
     selectivity: list[float] = []
 
+    def __post_init__(self) -> None:
+        """Stored values that are well typed, but that no estimate could be made from, fail the decoding."""
+        if min((*self.counts, *self.rows_in, *self.selectivity), default=0) < 0:
+            raise ValueError("a count is negative")
+        for samples in self.durations.values():
+            if not samples or any(
+                each.seconds <= 0 or (each.rows or 0) < 0 or abs(each.error or 0) > LARGEST_ERROR for each in samples
+            ):
+                raise ValueError("durations are missing or out of range")
+
     @property
     def usual_count(self) -> float:
         """How often it runs at all, times its usual width or passes when it does."""
@@ -53,6 +65,10 @@ class DagMemory(Struct):
     runs: int = 0
     learned_until: float = 0.0  # end of the last run learned, in seconds since the epoch
     tasks: dict[str, TaskMemory] = {}
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.learned_until < LAST_MOMENT:
+            raise ValueError("learned_until is not a time")
 
     def learn(self, observations: Iterable[Observation]) -> None:
         self.runs += 1

@@ -16,9 +16,11 @@ from sqlalchemy.orm import Session
 
 from ...core.errors import InputError
 from ...core.model.dag import DEFAULT_PRIORITY
+from ...estimates.memory import DagMemory
 from .. import compat
 from ..executors.attach import is_attached
-from ..store import table
+from ..history import learner
+from ..store import boosts, heartbeat, objectives, table
 from ..store.heartbeat import policy_in_force
 from ..sync.dags import AirflowDag
 from ..sync.queries import OF_ITS_RUN
@@ -70,6 +72,8 @@ def examine(session: Session) -> Iterator[Diagnosis]:
             "problem", "No scheduler is planning. Restart it if it is older than this setting, or read its log."
         )
 
+    yield from _store_findings(session)
+
     pools = context.pool_sizes()
     for name in sorted({*settings.pools, *(name for group in settings.speeds for name in group)} - pools.keys()):
         yield Diagnosis("problem", f"[etlsched] names pool {name!r}, which does not exist.")
@@ -78,6 +82,19 @@ def examine(session: Session) -> Iterator[Diagnosis]:
     if "CeleryExecutor" in executors:
         yield from _celery_findings(context, blueprints, pools, compat.parallelism() * max(schedulers, 1))
     yield from _history_findings(session)
+
+
+def _store_findings(session: Session) -> Iterator[Diagnosis]:
+    shapes: dict[str, type[object]] = {
+        boosts.KIND: boosts.Boost,
+        learner.KIND: DagMemory,
+        objectives.KIND: objectives.Objectives,
+        heartbeat.KIND: heartbeat.Presence,
+    }
+    for kind, shape in shapes.items() if table.exists(session) else ():
+        for name, row in sorted(table.read_all(session, kind, shape).items()):
+            if isinstance(row, table.Unreadable):
+                yield Diagnosis("warning", table.describe(kind, name, row))
 
 
 def _dag_findings(context: ReadContext, blueprints: list[AirflowDag], pools: dict[str, float]) -> Iterator[Diagnosis]:

@@ -8,7 +8,6 @@ import time
 from datetime import UTC, datetime
 from typing import Any
 
-import msgspec
 from airflow.models.dag import DagModel
 from airflow.models.dagrun import DagRun
 from airflow.utils.session import create_session
@@ -18,12 +17,11 @@ from sqlalchemy.orm import Session
 
 from ...estimates import series
 from ...estimates.estimator import Estimator
-from ...estimates.memory import FORMAT, DagMemory
+from ...estimates.memory import DagMemory
 from .. import compat
 from ..store import table
 from ..sync import queries
 from ..sync.dag_cache import DagCache
-from ..sync.dags import report_once
 from ..sync.run_view import known_rows
 from .executions import finished_runs, observe, read_executions
 
@@ -43,7 +41,6 @@ class Learner:
         self._estimator = estimator
         self._dag_cache = dag_cache
         self.persists: bool | None = None
-        self._newer_format: set[str] = set()  # DAGs whose stored memory a newer release wrote
         self._to_do: dict[str, list[Any] | None] = {}  # each DAG's unlearned runs, once they have been listed
         self._active: set[tuple[str, int]] = set()
         self._seen: set[str] = set()
@@ -85,8 +82,8 @@ class Learner:
         self.persists = table.exists(session)
         if self.persists and not self._has_read_all:
             self._has_read_all = True
-            for dag_id, stored in table.read(session, KIND).items():
-                if dag_id not in self._estimator.memory.dags and (memory := self._decode(dag_id, stored)):
+            for dag_id, memory in table.read(session, KIND, DagMemory).items():
+                if dag_id not in self._estimator.memory.dags:
                     self._estimator.memory.put(dag_id, memory)  # tasks with no history borrow from other DAGs
         for dag_id in dag_ids:
             for run in reversed(self._unlearned_runs(session, dag_id)):
@@ -110,24 +107,13 @@ class Learner:
         """Adopt the stored estimates if they are newer than ours, and list the runs not yet learned, newest first."""
         memory = self._estimator.memory
         until = memory.dags[dag_id].learned_until if dag_id in memory.dags else 0.0
-        if self.persists and (stored := table.read(session, KIND, dag_id).get(dag_id)):
-            found = self._decode(dag_id, stored)
-            if found and found.learned_until > until:
-                memory.put(dag_id, found)
-                until = found.learned_until
+        found = table.read(session, KIND, DagMemory, dag_id).get(dag_id) if self.persists else None
+        if found and found.learned_until > until:
+            memory.put(dag_id, found)
+            until = found.learned_until
         newer = (DagRun.dag_id == dag_id) & (DagRun.end_date > datetime.fromtimestamp(until, UTC))
         query = finished_runs().where(newer).order_by(DagRun.end_date.desc()).limit(series.WINDOW)
         return list(session.execute(query))
-
-    def _decode(self, dag_id: str, stored: bytes) -> DagMemory | None:
-        try:
-            if msgspec.json.decode(stored, type=_Header).format <= FORMAT:
-                return DagMemory.decode(stored)
-            self._newer_format.add(dag_id)
-            report_once(f"DAG {dag_id!r}: a newer release stored its estimates; they are left alone and learned anew")
-        except msgspec.DecodeError as problem:
-            report_once(f"DAG {dag_id!r}: its stored estimates cannot be read ({problem}) and are learned anew")
-        return None
 
     def _learn_run(self, session: Session, run: Any) -> None:
         memory = self._estimator.memory.dags.setdefault(run.dag_id, DagMemory())
@@ -151,16 +137,12 @@ class Learner:
             compat.metrics().gauge("etlsched.estimate_error", math.expm1(sum(errors) / len(errors)))
 
     def _save(self, session: Session, dag_id: str) -> None:
-        if self.persists and dag_id not in self._newer_format:
+        if self.persists:
             try:
                 table.write(session, KIND, dag_id, self._estimator.memory.dags[dag_id].encode())
                 session.commit()
             except IntegrityError:
                 session.rollback()  # another scheduler has just stored the same
-
-
-class _Header(msgspec.Struct):
-    format: int
 
 
 def _create_store() -> bool:

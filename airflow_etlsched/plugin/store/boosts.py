@@ -26,12 +26,9 @@ class Boost(msgspec.Struct):
     format: int = 1
 
 
-def _stored_boosts(session: Session) -> dict[str, Boost]:
-    return {name: msgspec.json.decode(stored, type=Boost) for name, stored in table.read(session, KIND).items()}
-
-
 def read_boosts(session: Session, now: float) -> dict[RunKey, float]:
-    return {(each.dag_id, each.run_id): each.until for each in _stored_boosts(session).values() if each.until > now}
+    stored = table.read(session, KIND, Boost)
+    return {(each.dag_id, each.run_id): each.until for each in stored.values() if each.until > now}
 
 
 def boost(session: Session, dag_id: str, run_id: str | None, seconds: float | None, user: str) -> list[Boost]:
@@ -45,13 +42,14 @@ def boost(session: Session, dag_id: str, run_id: str | None, seconds: float | No
     found = presence(session)
     if seconds is not None and not (found and (found.mode, found.policy, found.objectives) == ("on", "default", None)):
         raise InputError("a boost would have no effect: no scheduler is running etlsched's default policy")
-    now, stored = time.time(), _stored_boosts(session) if table.exists(session) else {}
+    now, stored = time.time(), table.read(session, KIND, Boost) if table.exists(session) else {}
     changed = []
     for number, name in runs:
         if seconds is None and not (str(number) in stored and stored[str(number)].until > now):
             continue
         changed.append(each := Boost(dag_id, name, now + (seconds or 0.0)))
-        table.write(session, KIND, str(number), msgspec.json.encode(each))
+        if not table.write(session, KIND, str(number), msgspec.json.encode(each)):
+            raise InputError(f"a newer release stored a boost for run {name!r}; change it with that release")
         stored.pop(str(number), None)
         event, extra = ("etlsched.boost", f'{{"seconds": {seconds:g}}}') if seconds else ("etlsched.unboost", None)
         session.add(Log(event=event, owner=user, extra=extra, dag_id=dag_id, run_id=name))

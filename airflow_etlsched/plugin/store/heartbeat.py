@@ -39,7 +39,7 @@ class Heartbeat:
         if policy != self._last.policy or time.time() > self._last.time + INTERVAL:
             self._last = msgspec.structs.replace(self._last, policy=policy, time=time.time())
             with suppress(IntegrityError), create_session(scoped=False) as session:
-                table.write(session, KIND, table.ONLY_ROW, msgspec.json.encode(self._last))
+                table.write(session, KIND, table.only_row(session, KIND), msgspec.json.encode(self._last))
 
 
 def presence(session: Session) -> Presence | None:

@@ -17,6 +17,7 @@ from sqlalchemy import select, tuple_, update
 from sqlalchemy.orm import Session
 
 from ..sync.dag_cache import chunks
+from ..sync.dags import report_once
 
 MOVED = "etlsched.move"
 TAKEN_BACK = "stuck in queued reschedule"  # Airflow's own event
@@ -65,7 +66,12 @@ def find_ours(session: Session, rows: Sequence[Any]) -> Mapping[Any, MoveRecord]
         for *task, index, event, extra in events:
             instances = latest.setdefault(tuple(task), {})
             if event == MOVED:
-                move = msgspec.json.decode(extra, type=Move)
+                try:
+                    move = msgspec.json.decode(extra or "", type=Move)
+                except msgspec.DecodeError as problem:
+                    report_once(f"DAG {task[0]!r}: the record of a move cannot be read ({problem}), and is ignored")
+                    instances.pop(index, None)
+                    continue
                 instances[index] = (move.to_pool, MoveRecord(move.own_queue))
             elif index in instances or index == -1:  # Airflow logs each pass of a loop as -1
                 for _, record in [instances[index]] if index in instances else instances.values():
