@@ -1,6 +1,7 @@
 """The executor on a real scheduler and SQLite. `make versions` runs this file on each supported Airflow."""
 
 import json
+import zlib
 
 import pytest
 
@@ -189,3 +190,20 @@ def test_the_weight_strategy_works_under_the_stock_executor(airflow):
     order = sorted(("many", "heavy", "declared", "lowered"), key=lambda name: airflow.queued_at("ranked", name))
     assert order == ["declared", "heavy", "many", "lowered"]
     assert [airflow.task("ranked", name).priority_weight for name in ("declared", "lowered")] == [2**31 - 1, 1 - 2**31]
+
+
+def test_planning_and_learning_go_on_past_rows_that_cannot_be_read(airflow):
+    newer = zlib.compress(b'{"format": 2}')
+    airflow.stop("scheduler")
+    airflow.sql("DELETE FROM etlsched_store")
+    rows = {("boost", "0"): newer, ("presence", "scheduler"): newer, ("estimates", "short"): b"damaged"}
+    for (kind, name), value in rows.items():
+        airflow.sql("INSERT INTO etlsched_store VALUES (:kind, :name, :value)", kind=kind, name=name, value=value)
+    airflow.start_scheduler(FAULTY)
+    assert airflow.race("unreadable", "long", "short") == ["short", "long"]
+    with_value = "SELECT 1 FROM etlsched_store WHERE value = :value"
+    airflow.wait_for("new estimates", lambda: not airflow.sql(with_value, value=b"damaged"))
+    assert len(airflow.sql(with_value, value=newer)) == 2
+    findings = airflow.run("etlsched", "doctor", check=False).stdout
+    assert "The boost row '0' of etlsched_store cannot be read" in findings
+    assert "No scheduler is planning" not in findings
