@@ -14,6 +14,7 @@ def test_the_example_dags_load_with_readable_hints(tmp_path):
         airflow.parse()
         findings = airflow.run("etlsched", "doctor", check=False).stdout
         assert "is ignored" not in findings
-        assert "DAG 'clickstream', task 'sessionize': pool 'fast' does not exist" in findings
+        assert findings.count("pool 'fast' does not exist") == 1
+        assert "Did you mean" not in findings
         shown = airflow.run("etlsched", "inspect", "nightly_sales").stdout
         assert "extract_orders > keep_completed > join > publish" in shown

@@ -26,6 +26,7 @@ from ..sync.dags import AirflowDag
 from ..sync.queries import OF_ITS_RUN
 from .observer import live_schedulers
 from .read_context import ReadContext
+from .spelling import misspelt_params, unknown_options
 
 RECENT_RUNS = 500
 RECENT_TASKS = 20_000
@@ -41,6 +42,7 @@ class Diagnosis(NamedTuple):
 
 def examine(session: Session) -> Iterator[Diagnosis]:
     yield Diagnosis("ok", f"Airflow {airflow_version} is supported.")
+    yield from (Diagnosis("warning", text) for text in unknown_options())
     executors = conf.get("core", "executor") or ""
     try:
         is_named = "airflow_etlsched." in executors
@@ -75,10 +77,10 @@ def examine(session: Session) -> Iterator[Diagnosis]:
     yield from _store_findings(session)
 
     pools = context.pool_sizes()
-    for name in sorted({*settings.pools, *(name for group in settings.speeds for name in group)} - pools.keys()):
-        yield Diagnosis("problem", f"[etlsched] names pool {name!r}, which does not exist.")
     blueprints = list(context.blueprints(None, learn=False))
-    yield from _dag_findings(context, blueprints, pools)
+    yield from _pool_findings(context, blueprints, pools)
+    yield from _dag_findings(blueprints)
+    yield from (Diagnosis("warning", text) for text in misspelt_params(session, (each.dag_id for each in blueprints)))
     if "CeleryExecutor" in executors:
         yield from _celery_findings(context, blueprints, pools, compat.parallelism() * max(schedulers, 1))
     yield from _history_findings(session)
@@ -97,7 +99,25 @@ def _store_findings(session: Session) -> Iterator[Diagnosis]:
                 yield Diagnosis("warning", table.describe(kind, name, row))
 
 
-def _dag_findings(context: ReadContext, blueprints: list[AirflowDag], pools: dict[str, float]) -> Iterator[Diagnosis]:
+def _pool_findings(context: ReadContext, blueprints: list[AirflowDag], pools: dict[str, float]) -> Iterator[Diagnosis]:
+    configured = {*context.settings.pools, *(name for group in context.settings.speeds for name in group)}
+    for name in sorted(configured - pools.keys()):
+        yield Diagnosis("problem", f"[etlsched] names pool {name!r}, which does not exist.")
+    missing: dict[str, list[str]] = defaultdict(list)  # the tasks that name each
+    for blueprint in blueprints:
+        for outline in blueprint.outlines:
+            place, own = f"DAG {blueprint.dag_id!r}, task {outline.task.task_id!r}", context.estimator.speeds(outline)
+            if unknown := own.keys() - pools.keys():
+                for name in unknown - configured:
+                    missing[name].append(place)
+            elif all(pools[name] < outline.task.slots for name in own):
+                yield Diagnosis("warning", f"{place}: no pool that it may use has {outline.task.slots} slot(s).")
+    for name, (first, *others) in sorted(missing.items()):
+        more = f" It is named by {len(others)} more task(s)." if others else ""
+        yield Diagnosis("warning", f"{first}: pool {name!r} does not exist.{more}")
+
+
+def _dag_findings(blueprints: list[AirflowDag]) -> Iterator[Diagnosis]:
     for blueprint in blueprints:
         yield from (Diagnosis("warning", problem) for problem in blueprint.problems)
         for task_id, executor in blueprint.executors.items():
@@ -107,12 +127,6 @@ def _dag_findings(context: ReadContext, blueprints: list[AirflowDag], pools: dic
                     f"DAG {blueprint.dag_id!r}, task {task_id!r}: name its executor {executor.rpartition('.')[2]!r}, "
                     "which works with and without etlsched.",
                 )
-        for outline in blueprint.outlines:
-            place, own = f"DAG {blueprint.dag_id!r}, task {outline.task.task_id!r}", context.estimator.speeds(outline)
-            if unknown := sorted(own.keys() - pools.keys()):
-                yield Diagnosis("warning", f"{place}: pool {unknown[0]!r} does not exist.")
-            elif all(pools[name] < outline.task.slots for name in own):
-                yield Diagnosis("warning", f"{place}: no pool that it may use has {outline.task.slots} slot(s).")
     unseen = [
         blueprint.dag_id
         for blueprint in blueprints
@@ -148,11 +162,13 @@ def _celery_findings(
     for queue, names in sorted(feeding.items()):
         admitted, workers = min(sum(pools[name] for name in names), parallelism), capacity.get(queue, 0)
         if admitted > workers:
+            # Nothing here shows whether KEDA adds workers. It counts admitted tasks, so admitting fewer would stop it.
             yield Diagnosis(
-                "problem" if workers else "warning",
+                "warning",
                 f"Celery queue {queue!r} has workers for {workers} tasks, but Airflow admits up to {admitted:g}. "
-                "The rest wait in the broker, beyond our ordering: "
-                f"lower parallelism or the pools {', '.join(sorted(names))}.",
+                "The rest wait in the broker, beyond our ordering. If workers are autoscaled, that is expected "
+                "until they have scaled up. If not, add workers or shrink the pools "
+                f"{', '.join(sorted(names))}.",
             )
         else:
             yield Diagnosis(
@@ -201,7 +217,7 @@ def _history_findings(session: Session) -> Iterator[Diagnosis]:
         yield Diagnosis("ok", f"{held:.0%} of recent tasks waited for a slot {how_long}: their order matters.")
     if (launch := np.median(launched)) > LONG_WAIT:
         text = f"Tasks take {launch:.0f} s to start once queued, so the real queue is in the broker or the cluster."
-        yield Diagnosis("problem", f"{text} Lower parallelism to what the workers can run at once.")
+        yield Diagnosis("problem", f"{text} Size the pools to what the workers can run once fully scaled up.")
     late = sum(
         (run.start_date - run.queued_at).total_seconds() > LONG_WAIT for run in runs if run.start_date and run.queued_at
     )
