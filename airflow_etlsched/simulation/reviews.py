@@ -16,7 +16,8 @@ from ..core.state import State
 
 STEPS_PER_JOB = 7.0
 STEPS_PER_REVIEW = 15  # what even the smallest review costs
-FIRST_CREDIT, MOST_CREDIT = 20_000.0, 100_000.0  # steps
+FIRST_CREDIT, MOST_CREDIT = 60_000.0, 100_000.0  # steps
+RESERVE = 50_000.0  # that arrivals may not spend, so that a large backlog still gets its regular reviews
 TIME_LIMIT_BONUS = 10  # a run with a deadline or a timeout pays this many times as much
 # Unless a run arrives, reviews are spread over the time until the last run is due, with some seconds between them.
 INTERVAL_SHARE, SHORTEST_INTERVAL = 0.05, 30.0
@@ -43,8 +44,8 @@ class Reviews:
         self._credit += STEPS_PER_JOB * (started - self._started)
         self._started = started
         cost = self._promise.size + STEPS_PER_REVIEW
-        is_stale = self._new_jobs or state.now >= self._next
-        if self._credit >= cost and is_stale and state.is_contended:
+        is_time = state.now >= self._next
+        if (is_time or self._new_jobs) and self._credit >= cost + (0 if is_time else RESERVE) and state.is_contended:
             deque(self._promise.review(state), maxlen=0)
             self._credit = min(self._credit - self._promise.size - STEPS_PER_REVIEW, MOST_CREDIT)
             backlog = max(state.latest_starts.stock_ends.values(), default=state.now) - state.now
