@@ -107,10 +107,10 @@ def test_a_moved_task_that_got_stuck_goes_home_though_no_scheduler_saw_it_stall(
 def test_attached_to_two_stock_executors_we_make_one_plan(airflow):
     airflow.start_scheduler("CeleryExecutor,LocalExecutor", {"etlsched.attach": "true"})
     airflow.hold("shared", "a")
-    for dag_id in ("local", "named"):
+    for dag_id in ("new_local", "new_named"):
         airflow.enqueue(dag_id, run_id="a")
     airflow.open("shared")
-    airflow.finish("local", "named", run_id="a")
-    assert airflow.queued_at("named", run_id="a") < airflow.queued_at("local", run_id="a")
-    assert [worker_of(airflow, dag_id, "a") for dag_id in ("named", "local")] == ["big", "-"]
+    airflow.finish("new_local", "new_named", run_id="a")
+    assert airflow.queued_at("new_named", run_id="a") < airflow.queued_at("new_local", run_id="a")
+    assert [worker_of(airflow, dag_id, "a") for dag_id in ("new_named", "new_local")] == ["big", "-"]
     airflow.assert_never_fell_back()

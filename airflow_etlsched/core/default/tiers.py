@@ -65,11 +65,13 @@ class UrgentTier:
 
     def _merge(self, earliest: float, others: Iterator[Entry], skip: Skip) -> Iterator[Entry]:
         now, precedence = self._state.now, PRECEDENCE[self.reason]
+        # A backfill has no time to meet, so it passes a live run only once its turn has come.
+        lead = 0 if self.reason is RankReason.BACKFILL_TURN else FEW_SLOTS
         own, following = None, None
         for other in others:
             job = other.job
             pool = self._state.pools[job.choices[0][0]]
-            until = now + job.seconds * min(FEW_SLOTS * job.slots / (pool.capacity or 1), 1.0)
+            until = now + job.seconds * min(lead * job.slots / (pool.capacity or 1), 1.0)
             if earliest < until and PRECEDENCE[other.reason] > precedence:
                 if own is None:
                     own = self._index.walk(skip)

@@ -110,6 +110,10 @@ class TestBackfills:
         runs = [*stream("old", 0, 400, run_type="backfill"), run("today", 9000)]
         assert Played(document(2, [single("old", 100), single("today", 500)], runs))("today").start == 9000
 
+    def test_a_live_task_longer_than_max_wait_still_goes_first(self):
+        runs = [run("old", run_type="backfill"), run("today")]
+        assert Played(document(1, [single("old", 100), single("today", 20_000)], runs))("today").start == 0
+
     def test_a_backfill_makes_steady_progress_after_max_wait(self):
         runs = [*stream("old", 0, 5, run_type="backfill"), *stream("live", 50, 400)]
         played = Played(document(1, [single("old", 100), single("live", 100)], runs))
