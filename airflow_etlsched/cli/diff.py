@@ -10,9 +10,10 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 
+from ..core.errors import InputError
 from ..etl.diff import Database, diff
 from ..etl.diff.options import MEMORY_LIMIT, OnStep
-from ..etl.io.csv.file import CsvFile
+from ..etl.extra import needing_extra
 from ..etl.io.sources import Source, file_format
 from ..report.wording import printable
 from .output import print_json
@@ -49,6 +50,11 @@ def _source(text: str, conn_id: str | None, args: Namespace) -> Source:
     if not conn_id:
         if file_format(text) != "csv" or not (args.separator or args.skip or args.header):
             return text
+        try:
+            with needing_extra("diff"):
+                from ..etl.io.csv.file import CsvFile
+        except ModuleNotFoundError as missing:
+            raise InputError(str(missing)) from None
         header = args.header and {"true": True, "false": False}.get(args.header.lower(), _names([args.header]))
         return CsvFile(text, separator=args.separator, skip=args.skip or 0, header=header)
     is_query = re.match(r"\s*(select\s|with\s|values\s|\(|--|/\*)", text, re.IGNORECASE)
